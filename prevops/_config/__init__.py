@@ -1,0 +1,1 @@
+"""A monitor's YAML file, as checked and frozen settings."""

@@ -1,0 +1,56 @@
+"""What the sections of a config have in common."""
+
+import re
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    WithJsonSchema,
+)
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_DURATION = r"^(\d{1,6}(?:\.\d+)?) ?(s|m|h|d|w|min|(?:second|minute|hour|day|week)s?)$"
+
+
+class Section(BaseModel):
+    """A frozen section that refuses unknown keys. Its field docstrings go into the JSON Schema."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        hide_input_in_errors=True,
+        use_attribute_docstrings=True,
+        coerce_numbers_to_str=True,
+        allow_inf_nan=False,
+    )
+
+
+def parse_duration(text: Any) -> timedelta:
+    if isinstance(text, timedelta):
+        return text
+    match = re.match(_DURATION, str(text).strip())
+    if not match:
+        raise ValueError("write a number and a unit, such as 90s, 15m, 6h, 2d or 1w")
+    return timedelta(**{_UNITS[match[2][0]]: float(match[1])})
+
+
+def _anchor(path: str, info: ValidationInfo) -> str:
+    if "://" in path or not info.context:
+        return path
+    return str(info.context["folder"] / Path(path).expanduser())
+
+
+Text = Annotated[str, Field(min_length=1)]
+Duration = Annotated[
+    timedelta,
+    BeforeValidator(parse_duration),
+    WithJsonSchema({"type": "string", "pattern": _DURATION}),
+]
+Location = Annotated[Text, AfterValidator(_anchor)]  # a URL, or a path from the config's folder

@@ -1,0 +1,50 @@
+"""Secrets are named in the config, fetched when needed, and kept out of every message."""
+
+import os
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from prevops._core.errors import ConfigError
+
+_PASSWORD_IN_URL = re.compile(r"(://[^/:@\s]*:)\S+(@)")
+_SLACK_SECRET = re.compile(r"(hooks\.slack\.com/)\S+|xox[a-z]-[\w-]+")
+_revealed: set[str] = set()
+
+
+def _is_a_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][\w-]*", name) or _SLACK_SECRET.search(name):
+        raise ValueError("give the secret's name here, such as SLACK_WEBHOOK_URL, not its value")
+    return name
+
+
+SecretName = Annotated[str, AfterValidator(_is_a_name)]
+
+
+def reveal(key: str, *, env: str | None, block: str | None) -> str:
+    """Fetch the secret that the config names under `<key>_env` or `<key>_block`."""
+    if env:
+        value = os.environ.get(env, "").strip()
+        if not value:
+            raise ConfigError(f"{key}_env: the variable {env} is not set. Export it and try again.")
+    else:
+        from prefect.blocks.system import Secret
+
+        try:
+            value = str(Secret.load(block, _sync=True).get()).strip()
+        except Exception as error:
+            raise ConfigError(
+                f"{key}_block: the Prefect Secret block {block!r} could not be loaded "
+                f"({type(error).__name__}). Check its name and PREFECT_API_URL."
+            ) from None
+    _revealed.add(value)
+    return value
+
+
+def scrub(text: object) -> str:
+    """The text without any secret. Whatever an outside library says goes through this."""
+    clean = str(text)
+    for secret in _revealed:
+        clean = clean.replace(secret, "***")
+    return _SLACK_SECRET.sub(r"\1***", _PASSWORD_IN_URL.sub(r"\1***\2", clean))

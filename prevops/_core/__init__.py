@@ -1,0 +1,1 @@
+"""Arithmetic and decisions. Nothing here does I/O or reads a clock."""

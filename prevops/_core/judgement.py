@@ -1,0 +1,84 @@
+"""What the monitor concluded about one batch.
+
+These types are stored as JSON in each batch's record, field by field. They hold only plain,
+finite values. A field added after a release needs a default, and none may be renamed.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from prevops._core.result import Estimate
+from prevops._core.scan import Segment
+
+Status = Literal["learning", "stable", "drifted", "inconclusive", "invalid"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Expected:
+    """The normal rate for a batch, and the range in which its estimate would be no surprise."""
+
+    rate: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    """Why a row is `drifted`."""
+
+    rule: Literal["baseline", "limits"]
+    since: str  # the batch at which it most likely began
+    rate: float  # the level since then
+    reference: float  # the normal level, or the limit that was crossed
+
+
+@dataclass(frozen=True, kw_only=True)
+class Row:
+    """The whole batch, or one segment of it."""
+
+    segment: Segment | None
+    estimate: Estimate  # from the scores alone
+    rogan_gladen: float
+    status: Status
+    expected: Expected | None = None
+    change: Change | None = None
+    audited: Estimate | None = None
+    gross_misfit: bool = False  # the fit check failed so badly that one batch is proof enough
+
+    @property
+    def best(self) -> Estimate:
+        """The estimate to report: the audited one where the fit check has failed."""
+        return self.audited if self.audited and self.estimate.fits is False else self.estimate
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cause:
+    """One segment's part in a change of the whole batch's rate, as differences of that rate."""
+
+    segment: Segment
+    within: float  # because the segment's own rate moved
+    mix: float  # because the segment's share of the rows moved
+    rate: float
+    normal_rate: float | None  # None for a segment that the baseline never saw
+    row_share: float
+    normal_row_share: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Judgement:
+    """One batch: the whole of it first, then its segments."""
+
+    batch: str
+    time: datetime | None  # UTC; None where batch names are not times
+    rows: tuple[Row, ...]
+    causes: tuple[Cause, ...] = ()  # where any row drifted: the likeliest cause first
+    remembers: tuple[str, ...] = ()  # older batches that the next judgement needs
+
+    @property
+    def whole(self) -> Row:
+        return self.rows[0]
+
+    @property
+    def drifted(self) -> bool:
+        return any(row.status == "drifted" for row in self.rows)

@@ -1,0 +1,1 @@
+"""What people see: Slack messages, charts and the Evidently report."""

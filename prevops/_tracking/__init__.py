@@ -1,0 +1,1 @@
+"""MLflow: validation results in; ledger, records and timeline out."""
