@@ -1,20 +1,106 @@
 """The whole config of one monitor."""
 
-from datetime import timedelta
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
+from zoneinfo import ZoneInfo
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from prevops._config.base import Duration, Location, Section, Text
+from prevops._config.base import Location, Section, Text
+from prevops._config.drift import Drift
+from prevops._config.labels import Labels
 from prevops._config.model import Model
-from prevops._config.secrets import SecretName
-from prevops._config.source import Source
+from prevops._config.secrets import scrub
+from prevops._config.slack import AlertSettings, Slack
+from prevops._config.source import Dask, Source
+
+_SQLITE = "sqlite:///"
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+Columns = Annotated[tuple[Text, ...], BeforeValidator(_listed)]
+
+
+class Mlflow(Section):
+    """The MLflow that holds the model and the monitor's records."""
+
+    tracking_uri: Text | None = None
+    """If unset, MLFLOW_TRACKING_URI, and failing that mlflow.db beside this file."""
+    ui_url: Annotated[str, Field(pattern=r"^https?://[^\s<>|]+$")] | None = None
+    """Where people open the MLflow UI, for links, if that is not the tracking URI."""
+
+    @field_validator("tracking_uri", "ui_url")
+    @classmethod
+    def _checked(cls, uri: str | None, info: ValidationInfo) -> str | None:
+        if uri and scrub(uri) != uri:
+            raise ValueError("this holds a password; put the URI in MLFLOW_TRACKING_URI instead")
+        if uri and uri.startswith(_SQLITE) and info.context:
+            return f"{_SQLITE}{info.context['folder'] / uri.removeprefix(_SQLITE)}"
+        return uri
 
 
 class Rescaled(Section):
-    """A copy of each batch with a rescaled_score column."""
+    """Rescaled scores."""
 
-    path: Location
-    """Where to write it; {batch} stands for the batch's name."""
+    path: Location | None = None
+    """Where a copy of each batch goes, with a rescaled_score column. {batch} is its name."""
     recalibrate: bool = False
     """Recalibrate on the validation scores before the shift."""
+
+    @field_validator("path")
+    @classmethod
+    def _one_file_a_batch(cls, path: str | None) -> str | None:
+        if path and "{batch}" not in path:
+            raise ValueError("put {batch} in it, or each batch would overwrite the one before")
+        return path
+
+
+class Report(Section):
+    """The Evidently report, made for the latest batch and for each batch that alerts."""
+
+    features: Columns = ()
+    """Columns of the batch to test for drift against a baseline batch."""
+    raw_rows: bool = False
+    """Let the report hold values of single rows."""
+    keep: Annotated[int, Field(ge=0)] = 20
+    """How many reports to keep, at about 4 MB each. 0 makes none."""
+
+
+class Config(Section):
+    """One prevops monitor. Relative paths start at this file."""
+
+    name: Annotated[str, Field(min_length=1, max_length=200)]
+    """The monitor's name, which is also that of its MLflow experiment."""
+    model: Model
+    source: Source
+    mlflow: Mlflow = Mlflow()
+    drift: Drift = Drift()
+    rescaled: Rescaled = Rescaled()
+    segments: Columns = ()
+    """Columns whose values are each tracked on their own."""
+    labels: Labels | None = None
+    slack: Slack | None = None
+    alerts: AlertSettings = AlertSettings()
+    report: Report = Report()
+    dask: Dask | None = None
+    schedule: Text = "0 * * * *"
+    """When `prevops serve` looks for batches, as a cron expression."""
+    timezone: Text = "UTC"
+    """The time zone of the schedule, such as Europe/Berlin."""
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (KeyError, ValueError, OSError):
+            raise ValueError("no time zone has this name; write one like Europe/Berlin") from None
+        return name
+
+    @model_validator(mode="after")
+    def _distinct_segments(self) -> Self:
+        if len(set(self.segments)) < len(self.segments):
+            raise ValueError("segments names a column twice")
+        return self

@@ -1,0 +1,66 @@
+"""All that is kept about one batch.
+
+A record is stored as JSON, field by field. A field added after a release needs a default, and
+none may be renamed.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from prevops._core.audit_result import Audit
+from prevops._core.fingerprint import Fingerprint
+from prevops._core.histogram import Histogram
+from prevops._core.judgement import Judgement, Status
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelUsed:
+    """A model version that scored rows of the batch, and the validation results taken for it."""
+
+    uri: str  # pinned to one version
+    label: str  # "card-fraud v3"
+    page: str  # its path in the MLflow UI
+    digest: str  # of its validation results
+    recall: float
+    specificity: float
+    threshold: float
+    threshold_assumed: bool
+    base_rate: float | None
+    rows: int
+    cell: str | None = None  # what the batch's model version column says
+
+
+@dataclass(frozen=True, kw_only=True)
+class RescaledScores:
+    """A summary of the scores after rescaling."""
+
+    rate: float  # what they were rescaled to
+    mean: float
+    median: float
+    p95: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    """One batch. An invalid one has a `problem` and little else."""
+
+    batch: str
+    time: datetime | None  # UTC; None where batch names are not times
+    recorded: datetime
+    problem: str | None = None
+    judgement: Judgement | None = None
+    models: tuple[ModelUsed, ...] = ()  # the one with most rows first
+    histogram: Histogram | None = None
+    fingerprint: Fingerprint | None = None
+    rescaled: RescaledScores | None = None
+    audit: Audit | None = None
+    accepted: bool = False  # the first batch after `prevops accept`
+    warnings: tuple[str, ...] = ()  # beside those of the estimate
+
+    @property
+    def status(self) -> Status:
+        return self.judgement.whole.status if self.judgement else "invalid"
+
+    @property
+    def model(self) -> str:
+        return " and ".join(model.label for model in self.models)

@@ -1,0 +1,101 @@
+"""Reach MLflow, and turn its faults into prevops's errors within seconds."""
+
+import logging
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import sqlalchemy
+from filelock import FileLock
+from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
+from requests import RequestException
+from sqlalchemy.exc import SQLAlchemyError
+
+from prevops._config.secrets import scrub
+from prevops._core.errors import ConfigError, PrevopsError, Unavailable
+
+_SQLITE = "sqlite:///"
+_SERVER_DATABASES = ("postgresql", "mysql")
+_PASSING = ("INTERNAL_ERROR", "TEMPORARILY_UNAVAILABLE", "REQUEST_LIMIT_EXCEEDED", "BAD_REQUEST")
+# MLflow's own defaults block one call for four minutes. The user's settings win over these.
+_SETTINGS = {
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+}
+
+
+class MlflowDown(Unavailable):
+    """MLflow did not answer, so nothing can be recorded."""
+
+    @property
+    def timed_out(self) -> bool:
+        return "timed out" in str(self) or "timeout" in str(self)
+
+
+@contextmanager
+def answering() -> Iterator[None]:
+    """Surrounds every use of MLflow."""
+    added = {name: value for name, value in _SETTINGS.items() if name not in os.environ}
+    os.environ.update(added)
+    try:
+        yield
+    except (MlflowException, RequestException, SQLAlchemyError) as error:
+        said = scrub(error).split("\n[SQL:")[0].strip()[:500]
+        if isinstance(error, MlflowException) and error.error_code not in _PASSING:
+            raise PrevopsError(f"MLflow refused a request: {said}") from None
+        raise MlflowDown(
+            f"MLflow is not answering. Check that it runs, and the tracking URI. ({said})"
+        ) from None
+    finally:
+        for name in added:
+            os.environ.pop(name, None)
+
+
+def connect(uri: str | None, *, create: bool = False) -> MlflowClient:
+    """A client for tracking and the registry. A SQLite store is made only where `create` is set."""
+    file = sqlite_file(uri)
+    if file and not file.exists():
+        if not create:
+            raise ConfigError(
+                f"There is no MLflow store at {file}. Set mlflow.tracking_uri or "
+                "MLFLOW_TRACKING_URI to the MLflow that holds the model."
+            )
+        _create_store(file)
+    with answering():
+        if uri and uri.startswith(_SERVER_DATABASES):
+            # MLflow would try to connect for 100 seconds.
+            engine = sqlalchemy.create_engine(uri, connect_args={"connect_timeout": 10})
+            with closing(engine.connect()):
+                engine.dispose()
+        return MlflowClient(uri, os.environ.get("MLFLOW_REGISTRY_URI") or _registry_of(uri))
+
+
+def sqlite_file(uri: str | None) -> Path | None:
+    if not uri or not uri.startswith(_SQLITE):
+        return None
+    return Path(uri.removeprefix(_SQLITE).partition("?")[0]).absolute()
+
+
+def _registry_of(uri: str | None) -> str | None:
+    return None if uri and uri.startswith("databricks") else uri  # there, MLflow knows better
+
+
+def _create_store(file: Path) -> None:
+    """A store whose creation was raced or killed is unusable, so build it aside and rename it."""
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    file.parent.mkdir(parents=True, exist_ok=True)
+    logging.getLogger("mlflow.store.db.utils").setLevel(logging.WARNING)
+    with FileLock(f"{file}.lock"):
+        if file.exists():
+            return
+        with tempfile.TemporaryDirectory(dir=file.parent, prefix=".prevops-") as aside:
+            draft = Path(aside, file.name)
+            SqlAlchemyStore(f"{_SQLITE}{draft}", str(file.parent / "mlruns")).engine.dispose()
+            draft.rename(file)
