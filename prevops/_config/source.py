@@ -1,14 +1,142 @@
-"""Where batches are, how to read them, and where their rescaled copies go."""
+"""Where batches are, how to read them, and which cluster reads them."""
 
-from prevops._config.base import Location, Section, Text
+import re
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
+
+from prevops._config.base import Duration, Location, Section, Text
+from prevops._config.secrets import SecretName
+from prevops._core.batch_names import Period
+
+Scale = Literal["probability", "percent", "logit", "complement", "confidence"]
+
+_DATE_FIELDS = ("year", "month", "day", "hour")
+_PASSWORD = re.compile(r"://[^/:@]*:.*@|[?&;](password|passwd|pwd|odbc_connect)=", re.IGNORECASE)
+_NEGATIVE_CLASS = re.compile(
+    r"(?:\W?(?:(?:p|pred|predict|predicted|prediction|prob|proba|probability|class|score)[\W_]*)+)?"
+    r"(0|no|false|neg|negative)(?:[\W_]*(?:prob|proba|probability|score))?",
+    re.IGNORECASE,
+)
+
+
+def _database_url(url: str, info: ValidationInfo) -> str:
+    if _PASSWORD.search(url):
+        raise ValueError(
+            "it holds a password. Put the whole URL in an environment variable, "
+            "and give that variable's name as source.url_env"
+        )
+    if url.startswith("sqlite:///") and info.context:
+        return f"sqlite:///{info.context['folder'] / Path(url.removeprefix('sqlite:///'))}"
+    return url
+
+
+def _no_password(path: str) -> str:
+    if _PASSWORD.search(path):
+        raise ValueError("it holds a password. Give credentials in environment variables instead")
+    return path
+
+
+Label = Annotated[Text, BeforeValidator(lambda v: str(v).lower() if isinstance(v, bool) else v)]
 
 
 class Source(Section):
-    """The scored batches."""
+    """The scored batches: files by `path`, or a database `table`."""
 
-    path: Location
-    """A pattern in which {batch} stands for each batch's name."""
-    score: Text
+    path: Annotated[Location, AfterValidator(_no_password)] | None = None
+    """A pattern of files or folders, in which {batch} stands for each batch's name."""
+    table: Text | None = None
+    """A database table or view, as name or schema.name."""
+    url: Annotated[Text, AfterValidator(_database_url)] | None = None
+    """The database's SQLAlchemy URL, where it needs no password."""
+    url_env: SecretName | None = None
+    """The environment variable that holds the database's URL."""
+    url_block: SecretName | None = None
+    """The Prefect Secret block that holds the database's URL."""
+
+    batch: Text | None = None
+    """The column whose date or name says which batch a row belongs to."""
+    period: Period = "day"
+    """How much time one batch of the `batch` column covers."""
+    date_format: Text | None = None
+    """How to read dates that are ambiguous, in strptime's codes, such as "%d/%m/%Y"."""
+    marker: Text | None = None
+    """The file that appears once a batch is complete, such as _SUCCESS or {batch}.done."""
+    settle: Duration | None = None
+    """How long a batch must have been left alone before it is read, such as 10m."""
+
+    score: Text | None = None
     """The column that holds the positive class's probability."""
+    scale: Scale | None = None
+    """What the score column holds. Unset, it is a probability, and signs of others are refused."""
+    prediction: Text | None = None
+    """The column of predicted labels. It decides which rows are flagged."""
+    positive: Label | None = None
+    """The positive class, in the predictions or in a score column that holds every class."""
     model_version: Text | None = None
     """The column that says which registered version scored each row."""
+    max_missing: Annotated[float, Field(ge=0, lt=1)] = 0.05
+    """The share of rows that may lack a score before the batch is invalid."""
+
+    columns: tuple[Text, ...] | None = None
+    """Names for the columns of a text file that has no header."""
+    sheet: Text | None = None
+    """The worksheet to read, where several hold the score column."""
+
+    @model_validator(mode="after")
+    def _names_one_place(self) -> Self:
+        urls = sum(url is not None for url in (self.url, self.url_env, self.url_block))
+        if self.path is None:
+            if urls != 1 or not self.table or not self.batch:
+                raise ValueError(
+                    "set path, or for a database set table, batch and one of url, url_env "
+                    "and url_block"
+                )
+            if self.marker:
+                raise ValueError("a database has no marker file. Use settle instead")
+        elif urls or self.table:
+            raise ValueError("set either path, or table and its URL, but not both")
+        elif self.batch is None and self.period != "day":
+            raise ValueError("period groups the times of the batch column, so set batch too")
+        return self
+
+    @model_validator(mode="after")
+    def _tells_batches_apart(self) -> Self:
+        if self.path is None:
+            return self
+        fields = set(re.findall(r"\{(\w+)\}", self.path))
+        if self.batch and fields:
+            raise ValueError("set either batch, or a {batch} in path, but not both")
+        allowed = [{"batch"}, *(set(_DATE_FIELDS[:count]) for count in (2, 3, 4))]
+        if not self.batch and fields not in allowed:
+            raise ValueError(
+                f"path is {self.path!r}, which does not tell batches apart. Put {{batch}} in it, "
+                "as in scored/{batch}.parquet, or {year}, {month} and {day}. If one file holds "
+                "every batch, set batch to its date column"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _names_the_scores(self) -> Self:
+        if not self.score and not self.prediction:
+            raise ValueError("set score to the column of scores, or prediction to that of labels")
+        if self.scale and not self.score:
+            raise ValueError("scale describes the score column, so set score too")
+        if self.scale == "confidence" and not self.prediction:
+            raise ValueError("scale: confidence needs prediction, the column of predicted labels")
+        named = _NEGATIVE_CLASS.fullmatch((self.score or "").strip())
+        if named and not self.scale and named[1].lower() != (self.positive or "").lower():
+            raise ValueError(
+                f"by its name, the score column {self.score!r} holds the negative class's "
+                "probability. Name the positive class's column, or set source.scale to complement "
+                "to use one minus this one, or to probability if it is right as it is"
+            )
+        return self
+
+
+class Dask(Section):
+    """A Dask cluster that scans and rewrites the batches."""
+
+    address: Text
+    """The scheduler's address, such as tcp://scheduler:8786."""
