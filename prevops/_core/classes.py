@@ -1,0 +1,88 @@
+"""How the scores of validation's two classes are spread, and what a score says about its class."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from prevops._core.histogram import BINS, Floats, Histogram, Integers
+from prevops._core.odds import sigmoid
+
+RIDGE = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class Classes:
+    """Each class's share of its rows in every bin that validation occupies."""
+
+    bins: Integers
+    positive: Floats
+    negative: Floats
+    positives: int
+    negatives: int
+
+    @classmethod
+    def of(cls, positive: Histogram, negative: Histogram) -> Classes:
+        bins = np.union1d(positive.bins, negative.bins)
+        return cls(
+            bins,
+            positive.dense()[bins] / positive.rows,
+            negative.dense()[bins] / negative.rows,
+            positive.rows,
+            negative.rows,
+        )
+
+    @cached_property
+    def ranks(self) -> Floats:
+        """Each occupied bin's mid-rank, from 0 to 1, in an even mix of the two classes."""
+        mix = (self.positive + self.negative) / 2
+        return np.cumsum(mix) - mix / 2
+
+    @cached_property
+    def separation(self) -> float:
+        """By how many standard errors the positives outrank the negatives, were they alike."""
+        rows = self.positives + self.negatives
+        pooled = (self.positives * self.positive + self.negatives * self.negative) / rows
+        variance = pooled @ (self.ranks - pooled @ self.ranks) ** 2
+        error = math.sqrt(variance * (1 / self.positives + 1 / self.negatives))
+        return float((self.positive - self.negative) @ self.ranks) / error if error else 0.0
+
+    @cached_property
+    def likelihood_ratio(self) -> Floats:
+        """For each of the `BINS` bins, how much likelier it is for a positive than a negative.
+
+        The curve is fitted to ranks, so the scale of the scores does not matter.
+        """
+        margin = 0.5 / (self.positives + self.negatives)
+        rank = np.clip(self.ranks, margin, 1 - margin)
+        features = np.column_stack([np.ones_like(rank), np.log(rank), -np.log1p(-rank), rank])
+        logits = self._fitted_logits(features) - math.log(self.positives / self.negatives)
+        return np.exp(np.interp(np.arange(BINS), self.bins, logits))
+
+    def _fitted_logits(self, features: Floats) -> Floats:
+        """Logistic regression by Newton's method. Platt's soft targets keep it finite."""
+        positives, negatives = self.positives * self.positive, self.negatives * self.negative
+        rows = positives + negatives
+        targets = positives * (self.positives + 1) / (self.positives + 2)
+        targets += negatives / (self.negatives + 2)
+
+        def loss(weights: Floats) -> float:
+            logits = features @ weights
+            return rows @ np.logaddexp(0, logits) - targets @ logits + RIDGE * weights @ weights / 2
+
+        weights = np.zeros(features.shape[1])
+        for _ in range(100):
+            chance = sigmoid(features @ weights)
+            gradient = features.T @ (rows * chance - targets) + RIDGE * weights
+            curvature = (features.T * (rows * chance * (1 - chance))) @ features
+            step = np.linalg.solve(curvature + RIDGE * np.eye(len(weights)), gradient)
+            if gradient @ step < 1e-8:
+                break
+            before = loss(weights)
+            while loss(weights - step) > before:
+                step /= 2
+            weights = weights - step
+        return features @ weights

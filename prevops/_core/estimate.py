@@ -1,0 +1,61 @@
+"""The public `estimate`."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from numpy.typing import ArrayLike
+
+from prevops._core.errors import InputError
+from prevops._core.estimators import estimate_histogram
+from prevops._core.histogram import Histogram
+from prevops._core.inputs import as_counts, as_sample_labels, as_scores, as_share
+from prevops._core.result import Estimate, Method
+from prevops._core.validation import Validation, evidence_of
+
+
+def estimate(
+    scores: ArrayLike,
+    validation: Validation,
+    *,
+    method: Method | Literal["auto"] = "auto",
+    confidence: float = 0.95,
+    counts: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
+) -> Estimate:
+    """Estimate the share of a batch's rows that are truly positive.
+
+    It assumes that each class's scores are spread as they were in validation, unless `labels` are
+    given. The result's `fits` and `warnings` say where that is in doubt.
+
+    Args:
+        scores: The positive class's probability for each row, or predictions of 0 and 1.
+        validation: How the model did on labelled rows.
+        method: `rogan-gladen` (1978) corrects the flagged share. `efficient` uses the whole score,
+            and needs validation scores. `audited` needs `labels`. `auto` takes the last of these
+            that the inputs allow.
+        confidence: The level of the interval.
+        counts: How many rows each score stands for.
+        labels: True labels for a random sample of the rows, and NaN for the others.
+
+    Example:
+        >>> validation = Validation.from_rates(recall=0.96, specificity=0.89)
+        >>> round(estimate([1, 0], validation, counts=[23, 127]).prevalence, 3)
+        0.051
+    """
+    evidence = evidence_of(validation)
+    confidence = as_share(confidence, "confidence", ends=False)
+    values = as_scores(scores)
+    weights = None if counts is None else as_counts(counts, len(values))
+    if labels is not None and method in ("auto", "audited"):
+        from prevops._core.audit import audit_rows
+
+        sample = as_sample_labels(labels, len(values), evidence.pos_label)
+        return audit_rows(values, sample, evidence, confidence=confidence, counts=weights)
+    if method == "audited":
+        raise InputError(
+            "method='audited' needs labels: the true label for a random sample of the rows, and "
+            "NaN for the others."
+        )
+    histogram = Histogram.of(values, evidence.cutoff.flags(values), weights)
+    return estimate_histogram(histogram, evidence, method=method, confidence=confidence)

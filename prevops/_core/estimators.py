@@ -1,0 +1,120 @@
+"""From a batch's histogram and the validation results to an estimate of prevalence."""
+
+from __future__ import annotations
+
+from prevops._core.errors import InputError
+from prevops._core.evidence import Evidence
+from prevops._core.fit import Fit, check_fit
+from prevops._core.histogram import Histogram
+from prevops._core.inputs import as_share
+from prevops._core.intervals import fieller, lang_reiczigel
+from prevops._core.recount import is_hard
+from prevops._core.result import Estimate
+from prevops._core.transform import Transform, efficient_transform, flag_transform, transform
+
+__all__ = [
+    "Transform",
+    "estimate_histogram",
+    "flag_transform",
+    "rogan_gladen",
+    "transform",
+    "uses_scores",
+]
+
+
+def estimate_histogram(
+    histogram: Histogram, evidence: Evidence, *, method: str = "auto", confidence: float = 0.95
+) -> Estimate:
+    confidence = as_share(confidence, "confidence", ends=False)
+    if not histogram.rows:
+        raise InputError("There are no rows to estimate from. Pass at least one score.")
+    _check_method(method, histogram, evidence)
+    classes = evidence.classes
+    efficient = method != "rogan-gladen" and uses_scores(histogram, evidence)
+    if efficient and classes:
+        best = efficient_transform(classes, histogram)
+        unclipped = best.unclipped(histogram)
+        low, high = fieller(best, _clipped(unclipped), histogram.rows, confidence)
+    else:
+        unclipped = flag_transform(evidence).unclipped(histogram)
+        low, high = lang_reiczigel(histogram, evidence, confidence)
+    prevalence, fit = _clipped(unclipped), check_fit(histogram, evidence)
+    return Estimate(
+        prevalence=prevalence,
+        low=min(_clipped(low), prevalence),
+        high=max(_clipped(high), prevalence),
+        unclipped=unclipped,
+        apparent=histogram.flagged / histogram.rows,
+        rows=histogram.rows,
+        method="efficient" if efficient else "rogan-gladen",
+        fits=fit.fits,
+        warnings=_warnings(unclipped, fit, evidence),
+    )
+
+
+def rogan_gladen(histogram: Histogram, evidence: Evidence) -> float | None:
+    """The clipped estimate from flags. None where only the scores can be told from chance."""
+    if not evidence.flags_inform:
+        return None
+    return _clipped(flag_transform(evidence).unclipped(histogram))
+
+
+def uses_scores(histogram: Histogram, evidence: Evidence) -> bool:
+    """Whether the batch has scores to compare with validation's, and not only predictions."""
+    classes = evidence.classes
+    if classes is None:
+        return False
+    if not is_hard(histogram):
+        return True
+    # A few rows of a forest can all score exactly 0. Flags that inform are right either way.
+    return not evidence.flags_inform and all(bin in classes.bins for bin in histogram.bins)
+
+
+def _check_method(method: str, histogram: Histogram, evidence: Evidence) -> None:
+    if method not in ("auto", "rogan-gladen", "efficient"):
+        raise InputError(
+            f"method is {method!r}. Choose 'auto', 'rogan-gladen', 'efficient' or 'audited'."
+        )
+    if method == "efficient" and evidence.classes is None:
+        raise InputError(
+            "method='efficient' needs validation scores, and this validation has only counts or "
+            "rates. Use Validation.from_scores or prevops.log_validation, or method='auto'."
+        )
+    if method == "efficient" and not uses_scores(histogram, evidence):
+        raise InputError(
+            "method='efficient' needs scores, and these are all exactly 0 or 1, as predictions "
+            "are. Pass the model's probabilities, or use method='auto'."
+        )
+
+
+def _warnings(unclipped: float, fit: Fit, evidence: Evidence) -> tuple[str, ...]:
+    warnings = []
+    if fit.mirrored:
+        warnings.append(
+            "The scores look like the other class's probabilities: they fit validation only as "
+            "1 - score. Check that the score column is the positive class's."
+        )
+    elif fit.fits is False:
+        warnings.append(
+            "The batch does not fit validation at any prevalence: the model or its inputs have "
+            "changed, so the estimate cannot be trusted."
+        )
+    if abs(unclipped - _clipped(unclipped)) > 1e-12:
+        warnings.append(
+            f"The estimate was {unclipped:.3g}, and is clipped to {_clipped(unclipped):g}."
+        )
+    if evidence.positives is None or evidence.negatives is None:
+        warnings.append(
+            "Validation's class sizes are unknown, so the interval leaves out the error of recall "
+            "and specificity and is too narrow. Give the numbers of positives and negatives."
+        )
+    if evidence.flags_inform and evidence.recall + evidence.specificity < 1:
+        warnings.append(
+            "The classifier is worse than chance: it flags negatives more often than positives. "
+            "The estimate allows for that, but check which class is positive."
+        )
+    return tuple(warnings)
+
+
+def _clipped(rate: float) -> float:
+    return min(max(0.0, rate), 1.0)

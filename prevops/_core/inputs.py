@@ -1,0 +1,221 @@
+"""Lists, arrays and Series become checked arrays of scores, counts, labels and segment names."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Set
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from prevops._core.errors import InputError
+from prevops._core.histogram import Floats
+
+MAX_ROWS = 2**53  # up to here a float counts exactly
+
+_SPELLED = {"true": "1", "false": "0"}
+_UNAMBIGUOUS_CLASSES = ({"0", "1"}, {"-1", "1"})
+
+
+def as_scores(values: Any, name: str = "scores", *, allow_missing: bool = False) -> Floats:
+    """Scores in [0, 1]. Floats keep their precision, since the threshold is compared at it."""
+    scores = _numbers(values, name)
+    outside = (scores < 0) | (scores > 1)
+    if outside.any():
+        raise InputError(
+            f"{_first(name, scores, outside)}, outside [0, 1]. Pass probabilities: divide "
+            "percentages by 100, and put logits through 1 / (1 + exp(-x))."
+        )
+    if not allow_missing and (missing := np.isnan(scores)).any():
+        raise InputError(
+            f"{name}[{missing.argmax()}] is missing (NaN), as are {missing.sum():,} of "
+            f"{len(scores):,} in all. Leave out the rows that have no score."
+        )
+    return scores
+
+
+def as_counts(values: Any, rows: int, name: str = "counts") -> NDArray[np.int64]:
+    """How many rows each of `rows` scores stands for."""
+    counts = _numbers(values, name).astype(np.float64)
+    require_length(counts, rows, name)
+    wrong = ~((counts >= 0) & (counts <= MAX_ROWS) & (counts == np.floor(counts)))
+    if wrong.any():
+        raise InputError(f"{_first(name, counts, wrong)}. Pass whole numbers of rows, 0 or more.")
+    if counts.sum() > MAX_ROWS:
+        raise InputError(f"{name} add up to {counts.sum():.3g} rows, past the limit of 2**53.")
+    return counts.astype(np.int64)
+
+
+def as_labels(values: Any, pos_label: Any = None, name: str = "y_true") -> NDArray[np.bool_]:
+    """Which rows are positive. Every row needs a label, and both classes must occur."""
+    names, codes = as_categories(values, name)
+    if None in names:
+        raise InputError(
+            f"{name}[{np.argmax(codes == names.index(None))}] is missing. "
+            "Leave out the rows that have no label."
+        )
+    classes = {_class_of(label) for label in names}
+    if len(classes) != 2:
+        raise InputError(
+            f"{name} must hold two classes, but holds {_listed(names)}. Pass rows of both, with "
+            "one label for the positives and one for the negatives."
+        )
+    return _positive(names, pos_label, name)[codes]
+
+
+def as_sample_labels(values: Any, rows: int, pos_label: str | None, name: str = "labels") -> Floats:
+    """1 for a positive row, 0 for a negative one, and NaN for a row that has no label."""
+    names, codes = as_categories(values, name)
+    require_length(codes, rows, name)
+    classes = {_class_of(label) for label in names if label is not None}
+    if len(classes) > 2:
+        raise InputError(
+            f"{name} holds {_listed(names)}. Use one label for the positives, one for the "
+            "negatives, and NaN for rows without a label."
+        )
+    if pos_label is None or (classes <= {"0", "1"} and not _class_of(pos_label).isdigit()):
+        positive = _positive(names, None, name)
+    elif len(classes) == 2:
+        positive = _positive(names, pos_label, name)
+    else:  # a small sample may well hold no positive
+        positive = np.array([_class_of(label) == _class_of(pos_label) for label in names], bool)
+    return np.where([label is None for label in names], np.nan, positive)[codes]
+
+
+def as_categories(values: Any, name: str) -> tuple[list[str | None], NDArray[np.intp]]:
+    """The distinct values as text, and for each row the position of its value among them."""
+    column = _column(values, name)
+    codes = np.arange(len(column))
+    if column.dtype != object:
+        column, codes = np.unique(column, return_inverse=True)
+    positions: dict[str | None, int] = {}
+    merged = [positions.setdefault(text_of(value), len(positions)) for value in column]
+    return list(positions), np.array(merged, dtype=np.intp)[codes]
+
+
+def text_of(value: Any) -> str | None:
+    """A cell as the batch readers spell it: 7 and 7.0 are "7", True is "true", empty is None."""
+    if isinstance(value, str):
+        return str.__str__(value) or None
+    if _is_missing(value):
+        return None
+    if isinstance(value, bool | np.bool_):
+        return "true" if value else "false"
+    if isinstance(value, float | np.floating) and value.is_integer():
+        return str(int(value))
+    return str(value)
+
+
+def as_share(value: Any, name: str, *, ends: bool = True) -> float:
+    """One number from 0 to 1. Without `ends`, exactly 0 and 1 are refused."""
+    if _is_number(value):
+        # Through its text, a float32 0.7 becomes 0.7 and not 0.699999988.
+        share = float(str(value) if isinstance(value, np.floating) else value)
+        if 0 < share < 1 or (ends and share in (0, 1)):
+            return share
+    span = "from 0 to 1" if ends else "above 0 and below 1"
+    raise InputError(f"{name} is {_shown(value)}. Pass a number {span}, such as 0.95 for 95%.")
+
+
+def as_count(value: Any, name: str) -> int:
+    """One whole number of rows. MLflow keeps every metric as a float, so 40.0 will do."""
+    if _is_number(value) and 0 <= float(value) <= MAX_ROWS and value == int(value):
+        return int(value)
+    raise InputError(f"{name} is {_shown(value)}. Pass a whole number of rows, 0 or more.")
+
+
+def require_length(values: NDArray[Any], rows: int, name: str) -> None:
+    if len(values) != rows:
+        raise InputError(
+            f"{name} has length {len(values):,}, but there are {rows:,} scores. "
+            "Pass one value for each score."
+        )
+
+
+def _column(values: Any, name: str) -> NDArray[Any]:
+    if isinstance(values, str | bytes | Mapping | Set) or not isinstance(values, Iterable):
+        raise InputError(f"{name} is a {type(values).__name__}. Pass a list, an array or a Series.")
+    if isinstance(values, np.ma.MaskedArray):
+        values = values.tolist()  # masked cells become None
+    if hasattr(values, "__array__"):
+        column = np.asarray(values)
+    else:  # as objects, or numpy would turn a NaN among strings into "nan"
+        column = np.array(list(values), dtype=object)
+    if column.ndim == 2 and column.shape[1] == 1:
+        return column[:, 0]
+    if column.ndim != 1:
+        raise InputError(
+            f"{name} has shape {column.shape}. Pass one column, such as the positive class's: "
+            "predict_proba(X)[:, 1]."
+        )
+    return column
+
+
+def _numbers(values: Any, name: str) -> Floats:
+    column = _column(values, name)
+    if column.dtype.kind == "f":
+        return column
+    if column.dtype.kind in "biu":
+        return column.astype(np.float64)
+    numbers = []
+    for row, value in enumerate(column.tolist()):
+        if isinstance(value, float | int | Real | Decimal | np.bool_):
+            numbers.append(value)
+        elif _is_missing(value):
+            numbers.append(math.nan)
+        else:
+            raise InputError(f"{name}[{row}] is {_shown(value)}. Pass numbers.")
+    single = all(isinstance(number, np.float32) for number in numbers)
+    return np.array(numbers, dtype=np.float32 if single else np.float64)
+
+
+def _positive(names: list[str | None], pos_label: Any, name: str) -> NDArray[np.bool_]:
+    """Which of the distinct labels name the positive class."""
+    classes = {_class_of(label) for label in names if label is not None}
+    if pos_label is None and not any(classes <= known for known in _UNAMBIGUOUS_CLASSES):
+        raise InputError(
+            f"{name} holds {_listed(names)}. Use 0 and 1, or say which is the positive class with "
+            "the validation's pos_label."
+        )
+    wanted = "1" if pos_label is None else _class_of(text_of(pos_label))
+    if pos_label is not None and wanted not in classes:
+        raise InputError(
+            f"pos_label is {_shown(pos_label)}, but {name} holds {_listed(names)}. "
+            "Name the positive class as the labels do."
+        )
+    return np.array([_class_of(label) == wanted for label in names], dtype=bool)
+
+
+def _class_of(label: str | None) -> str:
+    spelling = (label or "").strip().casefold()
+    return _SPELLED.get(spelling, spelling)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real | Decimal) and not isinstance(value, bool)
+
+
+def _is_missing(value: Any) -> bool:
+    try:
+        return value is None or bool(value != value)
+    except TypeError:  # pandas.NA has no truth value
+        return True
+    except ValueError:  # nor has an array, which is not a missing value
+        return False
+
+
+def _first(name: str, numbers: Floats, wrong: NDArray[np.bool_]) -> str:
+    return f"{name}[{wrong.argmax()}] is {numbers[wrong.argmax()]}"
+
+
+def _shown(value: Any) -> str:
+    return repr(value.item() if isinstance(value, np.generic) else value)[:80]
+
+
+def _listed(names: list[str | None]) -> str:
+    labels = [_shown(label) for label in names if label is not None]
+    more = f" and {len(labels) - 5:,} more" if len(labels) > 5 else ""
+    return ("only " if len(labels) == 1 else "") + (", ".join(labels[:5]) or "nothing") + more

@@ -1,0 +1,60 @@
+"""Confidence intervals for prevalence. Both hold the batch's error and validation's."""
+
+from __future__ import annotations
+
+import math
+from statistics import NormalDist
+
+from prevops._core.evidence import Evidence
+from prevops._core.histogram import Histogram
+from prevops._core.transform import Transform, smoothed
+
+
+def lang_reiczigel(
+    histogram: Histogram, evidence: Evidence, confidence: float
+) -> tuple[float, float]:
+    """Lang and Reiczigel (2014), before clipping. A class of unknown size adds no error."""
+    z = _quantile(confidence)
+    recall = smoothed(evidence.recall, evidence.positives)
+    specificity = smoothed(evidence.specificity, evidence.negatives)
+    recall_variance = recall * (1 - recall) / ((evidence.positives or math.inf) + 2)
+    specificity_variance = specificity * (1 - specificity) / ((evidence.negatives or math.inf) + 2)
+    class_gap = recall + specificity - 1
+    if class_gap * (evidence.recall + evidence.specificity - 1) <= 0:
+        return 0.0, 1.0  # one more row of each outcome turns the classifier round
+
+    rows = histogram.rows + z**2
+    apparent = (histogram.flagged + z**2 / 2) / rows
+    rate = (apparent + specificity - 1) / class_gap
+    centre = rate + 2 * z**2 * (rate * recall_variance - (1 - rate) * specificity_variance)
+    variance = (
+        apparent * (1 - apparent) / rows
+        + rate**2 * recall_variance
+        + (1 - rate) ** 2 * specificity_variance
+    )
+    half_width = z * math.sqrt(variance) / abs(class_gap)
+    return centre - half_width, centre + half_width
+
+
+def fieller(
+    transform: Transform, estimate: float, rows: int, confidence: float
+) -> tuple[float, float]:
+    """The rates in [0, 1] that lie within z of their own standard errors of the estimate."""
+    z = _quantile(confidence)
+
+    def rejected(rate: float) -> bool:
+        return (estimate - rate) ** 2 > z**2 * transform.variance(rate, rows)
+
+    def end(outside: float) -> float:
+        inside = estimate
+        if rejected(outside):
+            for _ in range(40):
+                middle = (inside + outside) / 2
+                inside, outside = (inside, middle) if rejected(middle) else (middle, outside)
+        return outside
+
+    return end(0.0), end(1.0)
+
+
+def _quantile(confidence: float) -> float:
+    return -NormalDist().inv_cdf((1 - confidence) / 2)

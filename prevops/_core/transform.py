@@ -1,0 +1,125 @@
+"""A number given to each row, whose mean is a straight line in prevalence.
+
+Rogan-Gladen gives each row its flag. The efficient estimator gives it the function of its score
+that leaves the estimate least variance. All else is the same for both.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from prevops._core.classes import Classes
+from prevops._core.evidence import Evidence, chance_error
+from prevops._core.histogram import Floats, Histogram
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Transform:
+    """The rows' values, and their mean and variance in each class of validation."""
+
+    per_bin: Floats | None  # None where a row's value is its flag
+    positive_mean: float
+    negative_mean: float
+    positive_variance: float
+    negative_variance: float
+    positives: float  # infinite where the size is unknown, which leaves its error out
+    negatives: float
+
+    @property
+    def class_gap(self) -> float:
+        return self.positive_mean - self.negative_mean
+
+    def unclipped(self, histogram: Histogram) -> float:
+        """The prevalence at which the batch would have the mean that it has."""
+        if self.per_bin is None:
+            mean = histogram.flagged / histogram.rows
+        else:
+            mean = histogram.mean(self.per_bin)
+        return (mean - self.negative_mean) / self.class_gap
+
+    def batch_variance(self, rate: float, rows: float) -> float:
+        """The variance of an estimate that comes from drawing the batch's rows."""
+        within = rate * self.positive_variance + (1 - rate) * self.negative_variance
+        return (within / self.class_gap**2 + rate * (1 - rate)) / rows
+
+    def validation_variance(self, rate: float) -> float:
+        """The variance that comes from drawing validation's rows. All batches share this error."""
+        positive = rate**2 * self.positive_variance / self.positives
+        negative = (1 - rate) ** 2 * self.negative_variance / self.negatives
+        return (positive + negative) / self.class_gap**2
+
+    def variance(self, rate: float, rows: float) -> float:
+        return self.batch_variance(rate, rows) + self.validation_variance(rate)
+
+
+def transform(evidence: Evidence, rate: float, rows: float) -> Transform:
+    """The best transform for batches of about this prevalence and size."""
+    if evidence.classes is None:
+        return flag_transform(evidence)
+    rate = min(max(rate, 0.0), 1.0)
+    return _tuned(evidence.classes, _score_transform(evidence.classes, 1.0), rate, rows)
+
+
+def efficient_transform(classes: Classes, histogram: Histogram) -> Transform:
+    """The best transform for this batch, found by turns with the estimate that it gives."""
+    best = _score_transform(classes, 1.0)
+    for _ in range(3):
+        rate = min(max(best.unclipped(histogram), 0.0), 1.0)
+        best = _tuned(classes, best, rate, histogram.rows)
+    return best
+
+
+def flag_transform(evidence: Evidence) -> Transform:
+    """Rogan-Gladen's transform, for hard predictions and for validation without scores."""
+    if not evidence.flags_inform:
+        raise chance_error(evidence)
+    positives, negatives = evidence.positives or math.inf, evidence.negatives or math.inf
+    recall = smoothed(evidence.recall, evidence.positives)
+    specificity = smoothed(evidence.specificity, evidence.negatives)
+    return Transform(
+        per_bin=None,
+        positive_mean=evidence.recall,
+        negative_mean=1 - evidence.specificity,
+        positive_variance=recall * (1 - recall),
+        negative_variance=specificity * (1 - specificity),
+        positives=positives,
+        negatives=negatives,
+    )
+
+
+def smoothed(rate: float, rows: int | None) -> float:
+    """The rate with one more row of each outcome, so that 20 of 20 is not taken as certain."""
+    return rate if rows is None else (rate * rows + 1) / (rows + 2)
+
+
+def _tuned(classes: Classes, pilot: Transform, rate: float, rows: float) -> Transform:
+    # Tuned to a rate that cannot be told from 0 or 1, it would rest on a few extreme rows.
+    margin = min(max(4 * math.sqrt(pilot.variance(rate, rows)), 0.05), 0.5)
+    rate = min(max(rate, margin), 1 - margin)
+    positive_weight = rate / rows + rate**2 / classes.positives
+    negative_weight = (1 - rate) / rows + (1 - rate) ** 2 / classes.negatives
+    return _score_transform(classes, positive_weight / negative_weight)
+
+
+def _score_transform(classes: Classes, prior_odds: float) -> Transform:
+    odds = classes.likelihood_ratio * prior_odds
+    per_bin = odds / (1 + odds)
+    values = per_bin[classes.bins]
+    return Transform(
+        per_bin=per_bin,
+        positive_mean=float(classes.positive @ values),
+        negative_mean=float(classes.negative @ values),
+        positive_variance=_variance(values, classes.positive, classes.negative, classes.positives),
+        negative_variance=_variance(values, classes.negative, classes.positive, classes.negatives),
+        positives=classes.positives,
+        negatives=classes.negatives,
+    )
+
+
+def _variance(values: Floats, own: Floats, other: Floats, rows: int) -> float:
+    """A class's variance with one row of the other class added, for the tail it has not shown."""
+    shares = (rows * own + other) / (rows + 1)
+    return float(shares @ np.square(values - shares @ values))
