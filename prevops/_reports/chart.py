@@ -1,0 +1,211 @@
+"""Adjusted prevalence over time, with all that is needed to judge it."""
+
+from collections.abc import Callable, Collection, Sequence
+from datetime import UTC
+from itertools import groupby
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
+
+from prevops._core.histogram import Floats
+from prevops._core.judgement import Row
+from prevops._core.record import Record
+from prevops._reports.canvas import (
+    AMBER,
+    BLUE,
+    GREEN,
+    INK,
+    MUTED,
+    RED,
+    VIOLET,
+    as_text,
+    canvas,
+    one_line,
+    png,
+)
+
+_NAMED_TICKS = 6
+_CROWDED = 150  # batches beyond which lines and marks get thinner
+_GAP = 4.5  # usual steps without a batch that break the line; a long weekend does not
+
+
+def prevalence_chart(
+    name: str,
+    records: Sequence[Record],
+    *,
+    limits: Sequence[float | None] | None = None,
+    alerted: Collection[str] | None = None,
+) -> bytes:
+    """A PNG of the records, which are in time order.
+
+    `alerted` names the batches that raised an alert. By default they are those where drift began.
+    """
+    axes = canvas(name, _standing(records))
+    if not records:
+        return png(axes)
+    places = _lay_out(axes, records)
+    weight = 1.0 if len(records) <= _CROWDED else 0.55
+    _draw_rates(axes, places, records, weight)
+    _draw_marks(axes, places, records, weight)
+    for limit in filter(None, limits or ()):
+        if limit < 1:
+            axes.axhline(limit, color=RED, linewidth=0.9, linestyle=(0, (5, 3)), label="Limit")
+    _draw_drift(axes, places, records, alerted)
+    _draw_changes(axes, places, records)
+    axes.set_ylim(0, min(1.02, max(_highest(records, limits) * 1.12, 1e-4)))
+    return png(axes)
+
+
+def _standing(records: Sequence[Record]) -> str:
+    if not records:
+        return "No batch has been recorded yet."
+    last = records[-1]
+    batch = one_line(last.batch, 30)
+    if not last.judgement:
+        return f"{batch} could not be read."
+    best = last.judgement.whole.best
+    status = "a segment drifted" if last.judgement.drifted else last.status
+    return (
+        f"{batch}: {_percent(best.prevalence)} truly positive ({_percent(best.low)} to "
+        f"{_percent(best.high)}), {_percent(best.apparent)} flagged, "
+        f"{'drifted' if last.status == 'drifted' else status}"
+        f"{', fit check failed' if last.judgement.whole.estimate.fits is False else ''}"
+    )
+
+
+def _percent(share: float) -> str:
+    return f"{share:.1%}" if share >= 0.01 else f"{100 * share:.2g}%"
+
+
+def _highest(records: Sequence[Record], limits: Sequence[float | None] | None) -> float:
+    """Every estimate fits in, but a tiny batch's wide interval does not flatten the rest."""
+    rows = [record.judgement.whole for record in records if record.judgement]
+    if not rows:
+        return 1.0
+    points = [max(r.estimate.prevalence, r.estimate.apparent) for r in rows]
+    points += [row.audited.prevalence for row in rows if row.audited]
+    bands = [max(r.estimate.high, r.expected.high if r.expected else 0) for r in rows]
+    top = max(*points, float(np.quantile(bands, 0.9)))
+    return max([top, *(limit for limit in limits or () if limit and limit < min(1, 2 * top))])
+
+
+def _lay_out(axes: Axes, records: Sequence[Record]) -> Floats:
+    """Each batch's place on the x axis: its time if all have one, else its turn."""
+    times = [record.time for record in records]
+    if all(times) and len(set(times)) == len(times) > 2:
+        places = date2num(times)
+        locator = AutoDateLocator(tz=UTC, minticks=2, maxticks=10)
+        axes.xaxis.set_major_locator(locator)
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, tz=UTC, usetex=False))
+    else:
+        places = np.arange(len(records), dtype=float)
+        ticks = range(len(records) - 1, -1, -1 - (len(records) - 1) // _NAMED_TICKS)
+        labels = [one_line(records[tick].batch, 16) for tick in ticks]
+        axes.set_xticks(list(ticks), labels, **as_text())
+    margin = max(_step(places) / 2, 0.025 * (places[-1] - places[0]))
+    axes.set_xlim(places[0] - margin, places[-1] + margin)
+    return places
+
+
+def _step(places: Floats) -> float:
+    return float(np.median(np.diff(places))) if len(places) > 1 else 1.0
+
+
+def _series(records: Sequence[Record], read: Callable[[Row], float | None]) -> Floats:
+    return np.array([r.judgement and read(r.judgement.whole) for r in records], dtype=float)
+
+
+def _draw_rates(axes: Axes, places: Floats, records: Sequence[Record], weight: float) -> None:
+    gaps = np.flatnonzero(np.diff(places) > _GAP * _step(places)) + 1
+    x = np.insert(places, gaps, places[gaps])
+
+    def line(read: Callable[[Row], float | None]) -> Floats:
+        return np.insert(_series(records, read), gaps, np.nan)
+
+    rate = line(lambda row: row.estimate.prevalence)
+    low, high = line(lambda row: row.estimate.low), line(lambda row: row.estimate.high)
+    # A batch with no neighbour makes neither a line nor a band, so it gets a dot and a bar.
+    known = np.pad(~np.isnan(rate), 1)
+    alone = known[1:-1] & ~known[:-2] & ~known[2:]
+    dots = {"marker": "o", "markersize": 4, "markevery": alone.tolist()} if alone.any() else {}
+
+    axes.plot(x, rate, color=BLUE, lw=2 * weight, zorder=4, label="Adjusted prevalence", **dots)
+    axes.fill_between(x, low, high, color=BLUE, alpha=0.17, lw=0, zorder=3, label="95% interval")
+    axes.vlines(x[alone], low[alone], high[alone], color=BLUE, alpha=0.25, lw=6)
+    flagged = line(lambda row: row.estimate.apparent)
+    axes.plot(x, flagged, color=MUTED, lw=1.2 * weight, label="Raw flagged share", **dots)
+
+    floor = line(lambda row: row.expected.low if row.expected else None)
+    ceiling = line(lambda row: row.expected.high if row.expected else None)
+    if not np.isnan(floor).all():
+        axes.fill_between(x, floor, ceiling, color=GREEN, alpha=0.2, lw=0, label="Expected range")
+
+
+def _draw_marks(axes: Axes, places: Floats, records: Sequence[Record], weight: float) -> None:
+    audited = _series(records, lambda row: row.audited.prevalence if row.audited else None)
+    if not np.isnan(audited).all():
+        low = _series(records, lambda row: row.audited.low if row.audited else None)
+        high = _series(records, lambda row: row.audited.high if row.audited else None)
+        axes.vlines(places, low, high, color=VIOLET, lw=1.2 * weight, alpha=weight, zorder=5)
+        axes.plot(places, audited, "D", color=VIOLET, ms=5 * weight, zorder=6, label="Audited")
+
+    misfit = _series(records, lambda r: r.estimate.prevalence if r.estimate.fits is False else None)
+    if not np.isnan(misfit).all():
+        ring = {"markerfacecolor": "white", "markeredgewidth": 1.6 * weight, "zorder": 5}
+        axes.plot(places, misfit, "o", color=AMBER, ms=6 * weight, label="Fit check failed", **ring)
+
+    invalid = places[[record.judgement is None for record in records]]
+    if invalid.size:
+        on_axis = {"transform": axes.get_xaxis_transform(), "clip_on": False}
+        axes.plot(invalid, 0 * invalid, "X", color=INK, ms=7, label="Invalid batch", **on_axis)
+
+
+def _draw_drift(
+    axes: Axes, places: Floats, records: Sequence[Record], alerted: Collection[str] | None
+) -> None:
+    half = _step(places) / 2
+    # An unreadable or tiny batch neither starts drift nor ends it.
+    judged = [
+        (index, record.judgement.drifted)
+        for index, record in enumerate(records)
+        if record.judgement and (record.judgement.drifted or record.status != "inconclusive")
+    ]
+    starts = []
+    for drifted, group in groupby(judged, key=lambda pair: pair[1]):
+        if drifted:
+            run = [index for index, _ in group]
+            starts.append(records[run[0]].batch)
+            left, right = places[run[0]] - half, places[run[-1]] + half
+            axes.axvspan(left, right, color=RED, alpha=0.07, lw=0, zorder=0, label="Drifted")
+
+    names = set(starts if alerted is None else alerted)
+    alerts = places[[record.batch in names for record in records]]
+    if alerts.size:
+        on_top = {"transform": axes.get_xaxis_transform(), "clip_on": False}
+        axes.vlines(alerts, 0, 1, color=RED, lw=0.9, **on_top)
+        axes.plot(alerts, np.ones(alerts.size), "v", color=RED, ms=8, label="Alert", **on_top)
+
+
+def _draw_changes(axes: Axes, places: Floats, records: Sequence[Record]) -> None:
+    """A line where another model took over or a new level was accepted, named if there is room."""
+    changes, model = [], None
+    for place, record in zip(places, records, strict=True):
+        notes = ["new normal accepted"] if record.accepted else []
+        if record.models:
+            if model and record.models[0].uri != model:
+                notes.append(one_line(record.models[0].label, 28))
+            model = record.models[0].uri
+        if notes:
+            changes.append((place, ", ".join(notes)))
+
+    left, right = axes.get_xlim()
+    free_until = right
+    for place, note in reversed(changes):
+        axes.axvline(place, color=INK, linewidth=0.9, linestyle=":")
+        half_width = 0.0042 * len(note) * (right - left)
+        centre = min(max(place, left + half_width), right - half_width)
+        if centre + half_width <= free_until + 1e-9:
+            above = {"transform": axes.get_xaxis_transform(), "ha": "center"}
+            axes.text(centre, 1.03, note, size=8.5, color=INK, **above, **as_text())
+            free_until = centre - half_width
