@@ -36,7 +36,7 @@ def selection_problem(plan: Plan, labelled: Floats, positives: Floats) -> str | 
 
 
 def looks_stratified(plan: Plan, labelled: Floats) -> bool:
-    """Whether the labels' spread over the strata is likelier under the plan than by plain chance."""
+    """Whether the labels' spread over the strata is likelier under the plan than if even."""
     planned, even = _expected_shares(plan, labelled)
     return bool(plan.per_stratum(labelled) @ np.log(planned / even) > 0)
 
