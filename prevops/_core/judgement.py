@@ -34,17 +34,43 @@ class Change:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Reading:
+    """The rate as drift sees it: unclipped, and measured the same way in every batch."""
+
+    value: float
+    noise: tuple[float, float]  # its variance were all rows negative, and were all positive
+    # For each model: its key, and the standard errors that its validation's negatives and
+    # positives bring. Batches of one model share that error. An audited reading has no model.
+    models: tuple[tuple[str, float, float], ...]
+    tuned: float  # the rate that the scores' transform is frozen at
+
+
+@dataclass(frozen=True, kw_only=True)
+class Memory:
+    """Where the comparison with the baseline stands after this batch."""
+
+    # Sets of batches, as hexadecimal bit masks over the judgement's `remembers`.
+    baseline: str = "0"
+    former: str = "0"  # the baseline before an accept, which still shows how the rate wobbles
+    since: str | None = None  # the start of the drifted stretch, while there is one
+    rising: bool = False
+    back: bool = True  # no doubt is left from a stretch that has just ended
+
+
+@dataclass(frozen=True, kw_only=True)
 class Row:
     """The whole batch, or one segment of it."""
 
     segment: Segment | None
     estimate: Estimate  # from the scores alone
-    rogan_gladen: float
+    rogan_gladen: float | None  # None where only the scores can be told from chance
     status: Status
     expected: Expected | None = None
     change: Change | None = None
     audited: Estimate | None = None
     gross_misfit: bool = False  # the fit check failed so badly that one batch is proof enough
+    reading: Reading | None = None  # a row without one takes no part in later judgements
+    memory: Memory = Memory()
 
     @property
     def best(self) -> Estimate:
@@ -74,6 +100,8 @@ class Judgement:
     rows: tuple[Row, ...]
     causes: tuple[Cause, ...] = ()  # where any row drifted: the likeliest cause first
     remembers: tuple[str, ...] = ()  # older batches that the next judgement needs
+    number: int = 0  # how many batches came before, which stands in for a missing time
+    accepted: bool = False  # the first batch after `prevops accept`
 
     @property
     def whole(self) -> Row:

@@ -1,0 +1,156 @@
+"""How a row's readings vary while nothing changes.
+
+    reading = level + weekend + weekday or hour + wobble + model's validation error + sampling
+
+Every term but the level is random. Sampling and validation error are known. The sizes of the
+others are not, so they get a grid of candidates with a prior weight each.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from prevops._core.histogram import Floats
+from prevops._core.series import Mask, Series, median
+
+WOBBLES = 7  # candidate sizes, beside none at all
+PERSISTENCE = {0.0: 0.3, 0.55: 0.5, 0.8: 0.2}  # correlation of neighbouring batches: prior weight
+SEASONS = {(0.0, 0.0): 0.5, (0.25, 0.04): 0.4, (0.3, 0.3): 0.1}  # logit sd of weekend and slot
+USUAL_WOBBLE = 0.3  # logit sd, above which the prior falls away
+WILD = 3.5  # robust standard deviations
+
+
+@dataclass(frozen=True, eq=False)
+class Scale:
+    """Evens out a rate's variance: linear where sampling dominates, logit where wobble does.
+
+    Unlike the logit it takes readings below 0 and above 1. Its slope at `centre` is 1.
+    """
+
+    centre: Floats
+    knee: Floats  # the rate at which sampling and wobble are equally large
+
+    def residual(self, rate: Floats) -> Floats:
+        return (self._bent(rate) - self._bent(self.centre)) / self._slope()
+
+    def rate(self, residual: Floats | float) -> Floats:
+        half = np.clip(self._bent(self.centre) + residual * self._slope(), -60, 60) / 2
+        return 0.5 + np.sinh(half) * np.hypot(self.knee, 0.5 / np.cosh(half))
+
+    def _bent(self, rate: Floats) -> Floats:
+        return np.arcsinh(rate / self.knee) - np.arcsinh((1 - rate) / self.knee)
+
+    def _slope(self) -> Floats:
+        return 1 / np.hypot(self.centre, self.knee) + 1 / np.hypot(1 - self.centre, self.knee)
+
+
+@dataclass(frozen=True, eq=False)
+class Noise:
+    """A series with the candidates for its covariance. The last batch is the one being judged."""
+
+    series: Series
+    scale: Scale
+    residuals: Floats
+    sampling: Floats  # each residual's sampling variance
+    known: Floats  # the covariance that all candidates share
+    shapes: Floats  # [term, batch, batch]
+    sizes: Floats  # [candidate, term], as variances
+    log_prior: Floats  # [candidate]
+
+    @property
+    def wobble(self) -> Floats:
+        """Each candidate's variance between batches."""
+        return self.sizes[:, : len(PERSISTENCE)].sum(axis=1)
+
+    def covariance(self, sizes: Floats) -> Floats:
+        return self.known + np.tensordot(sizes, self.shapes, 1)
+
+
+def noise_of(series: Series, baseline: Mask, former: Mask) -> Noise:
+    """`former` marks batches from before an accept: they share the noise, but not the level."""
+    learned = baseline | former
+    wild = _wild(series, baseline) | _wild(series, former)
+    centre = np.full(len(baseline), _level(series, baseline & ~wild))
+    if former.any():
+        centre[former] = _level(series, former & ~wild)
+    sampling = series.sampling_variance(centre)
+    errors = series.validation_errors(centre)
+
+    # What one logit comes to as a rate. Near 0, validation's error hides how near the rate is.
+    unsure = np.sqrt(4 * (errors**2).sum(axis=1).max() + np.min(sampling))
+    logit = np.maximum(centre * (1 - centre), unsure)
+    calm = learned & ~wild
+    weights = 1 / (sampling[calm] + median(sampling))
+    excess = ((series.values - centre) ** 2 - sampling) / logit**2
+    spread = math.sqrt(max(np.average(excess[calm], weights=weights), 1e-6))
+
+    scale = Scale(centre, np.hypot(np.sqrt(sampling) / min(spread, 1.0), unsure))
+    # A wobble of so many logits is another rate at the former level than at today's.
+    to_today = logit[-1] / logit
+    residuals = scale.residual(series.values) * to_today
+    sampling = sampling * to_today**2
+    # Errors of models that scored only before an accept matter as little as the former level.
+    known = np.diag(sampling + wild * residuals**2) + errors @ errors.T
+    known += np.outer(former, former) * (10 * logit[-1]) ** 2
+
+    noise = math.sqrt(np.sort(sampling)[len(sampling) // 4]) / logit[-1]
+    sizes, log_prior = _candidates(noise, spread, int(calm.sum()), series.has_seasons)
+    lags = series.lags
+    wobbles = [np.exp(lags * math.log(r)) if r else np.eye(len(lags)) for r in PERSISTENCE]
+    shapes = np.array([*wobbles, series.weekend, series.same_slot])
+    return Noise(
+        series, scale, residuals, sampling, known, shapes, sizes * logit[-1] ** 2, log_prior
+    )
+
+
+def _level(series: Series, batches: Mask) -> float:
+    """A mean in which tiny batches count for little, and huge ones for no more than usual."""
+    rows = series.rows[batches]
+    return float(np.average(series.values[batches], weights=np.minimum(rows, 2 * median(rows))))
+
+
+def _wild(series: Series, batches: Mask) -> Mask:
+    """Batches far from the rest, unless others at a like time of the week side with them."""
+    count = int(batches.sum())
+    if count < 5:
+        return np.zeros_like(batches)
+    middle = np.full(len(batches), median(series.values[batches]))
+    models = [point.model for point in series.points]
+    for model in set(models) if len(set(models)) > 1 else ():
+        own = batches & np.array([other == model for other in models])
+        if own.sum() >= 3:
+            middle[own] = median(series.values[own])
+    distance = series.values - middle
+    sampling = series.sampling_variance(middle + np.maximum(distance, 0) / 2)
+    spread = (1.48 * median(np.abs(distance[batches]))) ** 2 - median(sampling[batches])
+    z = np.where(batches, distance / np.sqrt(sampling + max(spread, 0)), 0)
+    far = np.abs(z) > WILD + 10 / count
+    if not far.any():
+        return far
+    alike = (series.weekend + series.same_slot > 0.6) & ~np.eye(len(z), dtype=bool)
+    return far & ~(alike & (np.sign(z)[:, None] * z > np.abs(z)[:, None] / 3 + 1)).any(axis=1)
+
+
+def _candidates(noise: float, spread: float, batches: int, seasons: bool) -> tuple[Floats, Floats]:
+    """Variances of the terms on the logit scale, in a grid around what the baseline suggests."""
+    least = max(noise / 3, spread / 4)
+    most = math.hypot(noise, spread) * (2 + 12 / batches)
+    wobbles = least * (most / least) ** (np.arange(WOBBLES) / (WOBBLES - 1))
+    # Even on the log scale up to the usual. "None" stands for all below the least.
+    weights = math.log(most / least) / (WOBBLES - 1) / (1 + (wobbles / USUAL_WOBBLE) ** 2)
+    terms = [([0.0] * len(PERSISTENCE), 1.0)]
+    for (wobble, weight), (term, prior) in itertools.product(
+        zip(wobbles.tolist(), weights.tolist(), strict=True), enumerate(PERSISTENCE.values())
+    ):
+        terms.append(([wobble * (term == t) for t in range(len(PERSISTENCE))], weight * prior))
+    patterns = SEASONS if seasons else {(0.0, 0.0): 1.0}
+    grid = [
+        [*wobble, *season, weight * prior]
+        for (wobble, weight), (season, prior) in itertools.product(terms, patterns.items())
+    ]
+    table = np.array(grid)
+    return table[:, :-1] ** 2, np.log(table[:, -1])
