@@ -8,10 +8,14 @@ from functools import cached_property
 
 import numpy as np
 
-from prevops._core.histogram import BINS, Floats, Histogram, Integers
+from prevops._core.histogram import BINS, Floats, Histogram, Integers, bin_scores
 from prevops._core.odds import sigmoid
+from prevops._core.shrink import Calibration
 
-RIDGE = 1e-3
+# The curve's terms are 1, ln(rank), -ln(1 - rank) and rank. The penalty draws it towards a straight
+# line in logit(rank): a few hundred rows would otherwise bend it to their own noise.
+_TAILS_DIFFER = np.array([0, 1, -1, 0])
+_PENALTY = np.outer(_TAILS_DIFFER, _TAILS_DIFFER) + np.diag([1e-3, 1e-3, 1e-3, 0.1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +66,12 @@ class Classes:
         logits = self._fitted_logits(features) - math.log(self.positives / self.negatives)
         return np.exp(np.interp(np.arange(BINS), self.bins, logits))
 
+    @cached_property
+    def calibration(self) -> Calibration:
+        rows = self.positives * self.positive + self.negatives * self.negative
+        prevalence = self.positives / (self.positives + self.negatives)
+        return Calibration.of(bin_scores()[self.bins], rows, prevalence)
+
     def _fitted_logits(self, features: Floats) -> Floats:
         """Logistic regression by Newton's method. Platt's soft targets keep it finite."""
         positives, negatives = self.positives * self.positive, self.negatives * self.negative
@@ -71,14 +81,15 @@ class Classes:
 
         def loss(weights: Floats) -> float:
             logits = features @ weights
-            return rows @ np.logaddexp(0, logits) - targets @ logits + RIDGE * weights @ weights / 2
+            penalty = weights @ _PENALTY @ weights / 2
+            return float(rows @ np.logaddexp(0, logits) - targets @ logits + penalty)
 
         weights = np.zeros(features.shape[1])
         for _ in range(100):
             chance = sigmoid(features @ weights)
-            gradient = features.T @ (rows * chance - targets) + RIDGE * weights
+            gradient = features.T @ (rows * chance - targets) + _PENALTY @ weights
             curvature = (features.T * (rows * chance * (1 - chance))) @ features
-            step = np.linalg.solve(curvature + RIDGE * np.eye(len(weights)), gradient)
+            step = np.linalg.solve(curvature + _PENALTY, gradient)
             if gradient @ step < 1e-8:
                 break
             before = loss(weights)

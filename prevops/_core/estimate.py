@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Literal
 
 from numpy.typing import ArrayLike
@@ -47,15 +48,24 @@ def estimate(
     confidence = as_share(confidence, "confidence", ends=False)
     values = as_scores(scores)
     weights = None if counts is None else as_counts(counts, len(values))
-    if labels is not None and method in ("auto", "audited"):
-        from prevops._core.audit import audit_rows
-
-        sample = as_sample_labels(labels, len(values), evidence.pos_label)
-        return audit_rows(values, sample, evidence, confidence=confidence, counts=weights)
-    if method == "audited":
+    histogram = Histogram.of(values, evidence.cutoff.flags(values), weights)
+    if method == "audited" and labels is None:
         raise InputError(
             "method='audited' needs labels: the true label for a random sample of the rows, and "
             "NaN for the others."
         )
-    histogram = Histogram.of(values, evidence.cutoff.flags(values), weights)
-    return estimate_histogram(histogram, evidence, method=method, confidence=confidence)
+    scores_method = "auto" if method == "audited" else method
+    plain = estimate_histogram(histogram, evidence, method=scores_method, confidence=confidence)
+    if labels is None or scores_method != "auto":
+        return plain
+
+    from prevops._core.audit import audit_rows  # here, because it loads scipy
+
+    sample = as_sample_labels(labels, len(values), evidence.pos_label)
+    try:
+        audited = audit_rows(values, sample, evidence, confidence=confidence, counts=weights)
+    except InputError as error:
+        if method == "audited":
+            raise
+        return replace(plain, warnings=(*plain.warnings, f"The labels were not used. {error}"))
+    return replace(audited, fits=plain.fits)

@@ -10,7 +10,13 @@ from prevops._core.inputs import as_share
 from prevops._core.intervals import fieller, lang_reiczigel
 from prevops._core.recount import is_hard
 from prevops._core.result import Estimate
-from prevops._core.transform import Transform, efficient_transform, flag_transform, transform
+from prevops._core.transform import (
+    Transform,
+    efficient_transform,
+    flag_transform,
+    shrunk,
+    transform,
+)
 
 __all__ = [
     "Transform",
@@ -33,8 +39,9 @@ def estimate_histogram(
     efficient = method != "rogan-gladen" and uses_scores(histogram, evidence)
     if efficient and classes:
         best = efficient_transform(classes, histogram)
-        unclipped = best.unclipped(histogram)
-        low, high = fieller(best, _clipped(unclipped), histogram.rows, confidence)
+        unclipped = shrunk(best, classes).unclipped(histogram)
+        # The interval rests on the labels alone, so it holds however poor the calibration is.
+        low, high = fieller(best, _clipped(best.unclipped(histogram)), histogram.rows, confidence)
     else:
         unclipped = flag_transform(evidence).unclipped(histogram)
         low, high = lang_reiczigel(histogram, evidence, confidence)
@@ -89,15 +96,15 @@ def _check_method(method: str, histogram: Histogram, evidence: Evidence) -> None
 
 def _warnings(unclipped: float, fit: Fit, evidence: Evidence) -> tuple[str, ...]:
     warnings = []
-    if fit.mirrored:
-        warnings.append(
-            "The scores look like the other class's probabilities: they fit validation only as "
-            "1 - score. Check that the score column is the positive class's."
-        )
-    elif fit.fits is False:
+    if fit.fits is False:
         warnings.append(
             "The batch does not fit validation at any prevalence: the model or its inputs have "
             "changed, so the estimate cannot be trusted."
+        )
+    if fit.mirror_fits:
+        warnings.append(
+            "The scores would fit as 1 - score, so they may be the other class's probabilities. "
+            "Check that the score column is the positive class's."
         )
     if abs(unclipped - _clipped(unclipped)) > 1e-12:
         warnings.append(

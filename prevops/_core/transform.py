@@ -7,13 +7,14 @@ that leaves the estimate least variance. All else is the same for both.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from prevops._core.classes import Classes
 from prevops._core.evidence import Evidence, chance_error
 from prevops._core.histogram import Floats, Histogram
+from prevops._core.shrink import trust
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -60,7 +61,8 @@ def transform(evidence: Evidence, rate: float, rows: float) -> Transform:
     if evidence.classes is None:
         return flag_transform(evidence)
     rate = min(max(rate, 0.0), 1.0)
-    return _tuned(evidence.classes, _score_transform(evidence.classes, 1.0), rate, rows)
+    pilot = _score_transform(evidence.classes, 1.0)
+    return shrunk(_tuned(evidence.classes, pilot, rate, rows), evidence.classes)
 
 
 def efficient_transform(classes: Classes, histogram: Histogram) -> Transform:
@@ -70,6 +72,25 @@ def efficient_transform(classes: Classes, histogram: Histogram) -> Transform:
         rate = min(max(best.unclipped(histogram), 0.0), 1.0)
         best = _tuned(classes, best, rate, histogram.rows)
     return best
+
+
+def shrunk(measured: Transform, classes: Classes) -> Transform:
+    """The transform with its class means moved towards those that calibrated scores would give."""
+    assert measured.per_bin is not None
+    values, claim = measured.per_bin[classes.bins], classes.calibration
+    positive_move = float(claim.positive @ values) - measured.positive_mean
+    negative_move = float(claim.negative @ values) - measured.negative_mean
+    centred = values - np.average(values, weights=claim.label_variance)
+    per_label = 1 / classes.positives + 1 / classes.negatives
+    gap_variance = float(claim.label_variance @ centred**2) * per_label**2
+    weight = trust(positive_move - negative_move, gap_variance)
+    if weight * abs(positive_move - negative_move) > measured.class_gap / 2:
+        return measured  # the classes barely differ, and the move could close the gap
+    return replace(
+        measured,
+        positive_mean=measured.positive_mean + weight * positive_move,
+        negative_mean=measured.negative_mean + weight * negative_move,
+    )
 
 
 def flag_transform(evidence: Evidence) -> Transform:

@@ -1,0 +1,105 @@
+"""A minimum chi-square test of whether a batch is a mix of validation's two classes."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from prevops._core.classes import Classes
+from prevops._core.histogram import STEPS, Floats, Histogram, Integers
+
+MAX_CELLS = 20
+_SLIDE = STEPS  # in bins: one doubling of the odds
+_GRID = np.linspace(0, 1, 13)
+
+
+@dataclass(frozen=True)
+class Misfit:
+    """How far a batch is from the nearest mix, and the chance of that were it one."""
+
+    p_value: float
+    distance: float  # the share of rows that would have to move
+
+
+def mixture_misfit(histogram: Histogram, classes: Classes) -> Misfit | None:
+    """None where the batch is too small, or the scores too few, to fill three cells."""
+    rows = min(histogram.rows, classes.positives + classes.negatives)
+    edges = _edges(classes, min(MAX_CELLS, math.isqrt(rows // 2)))
+    cells = len(edges) + 1
+    if cells < 3:
+        return None
+    batch = _shares(histogram.bins, histogram.counts / histogram.rows, edges)
+    positive = _shares(classes.bins, classes.positive, edges)
+    negative = _shares(classes.bins, classes.negative, edges)
+    padded_positive = _padded(positive, classes.positives)
+    padded_negative = _padded(negative, classes.negatives)
+    positive_error = _multinomial(padded_positive) / classes.positives
+    negative_error = _multinomial(padded_negative) / classes.negatives
+
+    # The covariance depends on the rate, so the best rate is found on ever finer grids.
+    low, high = 0.0, 1.0
+    for _ in range(4):
+        rates = (low + (high - low) * _GRID**2)[:, None]
+        residuals = batch - rates * positive - (1 - rates) * negative
+        covariances = (
+            _multinomial(rates * padded_positive + (1 - rates) * padded_negative) / histogram.rows
+            + rates[..., None] ** 2 * positive_error
+            + (1 - rates[..., None]) ** 2 * negative_error
+        )
+        whitened = _whitened(covariances, residuals)
+        best = int(np.square(whitened).sum(axis=1).argmin())
+        low, high = rates[max(best - 1, 0), 0], rates[min(best + 1, len(rates) - 1), 0]
+
+    # The commonest fault moves all scores one way, and a test aimed at that sees it sooner.
+    mix = rates[best] * classes.positive + (1 - rates[best]) * classes.negative
+    slide = _shares(classes.bins, mix, edges - _SLIDE) - _shares(classes.bins, mix, edges + _SLIDE)
+    slide, rise = _whitened(covariances[best], np.array([slide, positive - negative]))
+    any_change = chi_square_tail(whitened[best] @ whitened[best], cells - 2)
+    all_moved = chi_square_tail(_along(whitened[best], slide, apart_from=rise), 1)
+    # Either test may reject, so each has half of the level.
+    p_value = min(1.0, 2 * any_change, 2 * all_moved)
+    return Misfit(p_value, float(np.abs(residuals[best]).sum() / 2))
+
+
+def chi_square_tail(statistic: float, freedom: int) -> float:
+    """For whole degrees of freedom the tail is a finite sum, which spares importing scipy."""
+    half = float(statistic) / 2
+    powers = [freedom / 2 - step for step in range(1, freedom // 2 + 1)]
+    tail = math.exp(-half) * sum(half**power / math.gamma(power + 1) for power in powers)
+    return tail + (math.erfc(math.sqrt(half)) if freedom % 2 else 0.0)
+
+
+def _edges(classes: Classes, cells: int) -> Floats:
+    """Cells of equal mass. Halfway between occupied bins, an edge is clear of a forest's piles."""
+    last = np.flatnonzero(np.diff(np.floor(classes.ranks * cells)))
+    return (classes.bins[last] + classes.bins[last + 1]) / 2
+
+
+def _shares(bins: Integers, shares: Floats, edges: Floats) -> Floats:
+    below = np.concatenate([[0], np.cumsum(shares)])
+    return np.diff(below[[0, *np.searchsorted(bins, edges), -1]])
+
+
+def _padded(shares: Floats, rows: int) -> Floats:
+    """With half a row more in each cell: one that validation left empty is not impossible."""
+    return (rows * shares + 0.5) / (rows + 0.5 * len(shares))
+
+
+def _multinomial(shares: Floats) -> Floats:
+    return shares[..., None] * (np.eye(shares.shape[-1]) - shares[..., None, :])
+
+
+def _whitened(covariance: Floats, differences: Floats) -> Floats:
+    """In units of independent standard errors. Shares add up to 1, so one cell is left out."""
+    root = np.linalg.cholesky(covariance[..., 1:, 1:])
+    return np.linalg.solve(root, differences[..., 1:, None])[..., 0]
+
+
+def _along(residual: Floats, direction: Floats, *, apart_from: Floats) -> float:
+    """The residual's squared length along what one direction adds to another."""
+    if apart_from.any():
+        direction = direction - apart_from * (direction @ apart_from) / (apart_from @ apart_from)
+    length = direction @ direction
+    return float((residual @ direction) ** 2 / length) if length > 1e-9 else 0.0
