@@ -7,7 +7,7 @@ none may be renamed.
 from dataclasses import dataclass
 from datetime import datetime
 
-from prevops._core.audit_result import Audit
+from prevops._core.audit_result import Audit, RatesCheck
 from prevops._core.fingerprint import Fingerprint
 from prevops._core.histogram import Histogram
 from prevops._core.judgement import Judgement, Status
@@ -54,12 +54,17 @@ class Record:
     fingerprint: Fingerprint | None = None
     rescaled: RescaledScores | None = None
     audit: Audit | None = None
+    rates: RatesCheck | None = None  # from this audit and those before it
     accepted: bool = False  # the first batch after `prevops accept`
     warnings: tuple[str, ...] = ()  # beside those of the estimate
 
     @property
     def status(self) -> Status:
         return self.judgement.whole.status if self.judgement else "invalid"
+
+    @property
+    def label_problems(self) -> tuple[str, ...]:
+        return (self.audit.problem,) if self.audit and self.audit.problem else ()
 
     @property
     def model(self) -> str:

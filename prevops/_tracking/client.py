@@ -16,6 +16,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from prevops._config.secrets import scrub
 from prevops._core.errors import ConfigError, PrevopsError, Unavailable
+from prevops._core.fingerprint import digest
 
 _SQLITE = "sqlite:///"
 _SERVER_DATABASES = ("postgresql", "mysql")
@@ -33,9 +34,10 @@ _SETTINGS = {
 class MlflowDown(Unavailable):
     """MLflow did not answer, so nothing can be recorded."""
 
-    @property
-    def timed_out(self) -> bool:
-        return "timed out" in str(self) or "timeout" in str(self)
+
+def timed_out(error: Exception) -> bool:
+    """Asking again after such an error would mean another long wait."""
+    return "timed out" in str(error) or "timeout" in str(error)
 
 
 @contextmanager
@@ -80,6 +82,12 @@ def sqlite_file(uri: str | None) -> Path | None:
     if not uri or not uri.startswith(_SQLITE):
         return None
     return Path(uri.removeprefix(_SQLITE).partition("?")[0]).absolute()
+
+
+def artifact_folder(client: MlflowClient, experiment: str) -> str | None:
+    """Beside a SQLite store. MLflow would use the working folder, which a worker throws away."""
+    file = sqlite_file(client.tracking_uri)
+    return (file.parent / "mlruns" / digest(experiment)).as_uri() if file else None
 
 
 def _registry_of(uri: str | None) -> str | None:

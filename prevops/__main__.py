@@ -1,0 +1,3 @@
+from prevops._cli import main
+
+raise SystemExit(main())

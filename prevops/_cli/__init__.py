@@ -1,0 +1,31 @@
+"""The `prevops` command. Each subcommand's module is imported only when it is used."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from prevops._cli.arguments import parser
+from prevops._core.errors import ConfigError, PrevopsError
+
+FAILED, BAD_USAGE, DRIFT = 1, 2, 3
+_INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = parser().parse_args(argv)
+    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
+    log = logging.getLogger("prevops")
+    log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
+    log.setLevel(logging.INFO)
+    try:
+        return int(import_module(f"prevops._cli.{args.command}").main(args))
+    except PrevopsError as error:
+        print(f"prevops: {error}", file=sys.stderr)
+        return BAD_USAGE if isinstance(error, ConfigError) else FAILED
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:  # as in `prevops history | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0

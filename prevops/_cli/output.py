@@ -1,0 +1,94 @@
+"""Records in the terminal: a table for people, JSON for programs."""
+
+import json
+import re
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from prevops._core.judgement import Row
+from prevops._core.record import Record
+from prevops._reports import words
+
+STYLES = {"drifted": "bold red", "invalid": "bold magenta", "stable": "green"}
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_MAX_WARNINGS = 8
+
+
+def console() -> Console:
+    screen = Console(markup=False, highlight=False, emoji=False)
+    if not screen.is_terminal:
+        screen.width = 200  # a pipe has no edge to wrap at
+    return screen
+
+
+def shown(text: str, style: str = "") -> Text:
+    """Users' text, with nothing in it that a terminal would obey."""
+    return Text(_CONTROL.sub("?", text), style)
+
+
+def say(lines: Iterable[str]) -> None:
+    screen = console()
+    for line in lines:
+        screen.print(shown(line), soft_wrap=True)
+
+
+def print_json(rows: Any) -> None:
+    print(json.dumps(rows, indent=2, allow_nan=False))
+
+
+def new_table(*headers: str) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for header in headers:
+        table.add_column(header, overflow="fold")
+    return table
+
+
+def print_records(records: Sequence[Record], alerted: Collection[str] = ()) -> None:
+    """One line a batch, with its drifted segments under it, then each distinct warning."""
+    table = new_table("batch", "rows", "flagged", "true rate (95% interval)", "status", "")
+    model = None
+    for record in records:
+        if record.judgement is None:
+            table.add_row(shown(record.batch), "", "", "", shown("invalid", STYLES["invalid"]))
+            continue
+        notes = ["ALERT"] if record.batch in alerted else []
+        notes += [record.model] if record.model != model else []
+        notes += ["new normal"] if record.accepted else []
+        model = record.model
+        table.add_row(shown(record.batch), *_cells(record.judgement.whole, notes))
+        for row in [row for row in record.judgement.rows[1:] if row.change][: words.MAX_CAUSES]:
+            table.add_row(shown(f"  {row.segment}"), *_cells(row, []))
+    console().print(table)
+    say(_warnings(records))
+
+
+def _cells(row: Row, notes: list[str]) -> list[Text]:
+    estimate = row.estimate
+    notes = notes + (["does not fit"] if estimate.fits is False else [])
+    notes += [f"audited {words.interval(row.audited)}"] if row.audited else []
+    return [
+        Text(f"{estimate.rows:,}", justify="right"),
+        Text(words.percent(estimate.apparent), justify="right"),
+        Text(words.interval(estimate)),
+        Text(row.status, STYLES.get(row.status, "dim")),
+        shown(", ".join(notes)),
+    ]
+
+
+def _warnings(records: Sequence[Record]) -> list[str]:
+    batches_of: dict[str, list[str]] = {}
+    for record in records:
+        for warning in (record.problem,) if record.problem else words.warnings(record):
+            batches_of.setdefault(warning, []).append(record.batch)
+    lines = [
+        f"{batches[-1]}{f' and {len(batches) - 1} more' if batches[1:] else ''}: {warning}"
+        for warning, batches in batches_of.items()
+    ]
+    hidden = len(lines) - _MAX_WARNINGS
+    more = [f"{hidden} earlier warnings are shown by --json."] if hidden > 0 else []
+    return ["", *more, *lines[-_MAX_WARNINGS:]] if lines else []

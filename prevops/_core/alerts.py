@@ -1,0 +1,141 @@
+"""Which batches are worth a message: each thing once when it starts, and once when it ends.
+
+`Alerts` and `Notice` are stored in the ledger, field by field. A field added after a release
+needs a default, and none may be renamed.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from prevops._core.drift_settings import DriftSettings
+from prevops._core.fingerprint import digest
+from prevops._core.judge import clearly_back
+from prevops._core.judgement import Judgement, Row
+
+CALM_BATCHES = 3  # stable batches in a row that end an alert, unless one is clearly back
+MISFIT_BATCHES = 2  # failed fit checks in a row that start an alert, unless one is gross
+FITTING_BATCHES = 7  # passed fit checks in a row that end it
+PASSING_AUDITS = 7  # audits in a row that end an alert on the error rates
+MAX_NAMED = 200  # segments that one alert remembers; a ledger entry has limited room
+
+Kind = Literal[
+    "drift",
+    "late-drift",
+    "recovery",
+    "reminder",
+    "misfit",
+    "fits-again",
+    "rates",
+    "labels",
+    "invalid",
+    "silence",
+    "failing",
+]
+ALARMS: tuple[Kind, ...] = ("drift", "late-drift", "misfit")  # a batch with one has "alerted"
+_UP, _DOWN = "up", "down"
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something that Slack is owed."""
+
+    kind: Kind
+    batch: str | None = None
+    detail: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Alerts:
+    """What people have been told, or are about to be."""
+
+    drifting: tuple[str, ...] = ()  # "up" or "down" for the whole batch, and keys of segments
+    opened: str | None = None  # the batch that opened the drift alert
+    calm: int = 0
+    misfit: bool = False
+    against: int = 0  # fit checks in a row that disagree with `misfit`
+    last: str | None = None  # the latest batch that was counted
+    rates: int = 0  # audits that must still pass before moved error rates are news again
+    silent: bool = False
+    failing: bool = False
+
+    def without_drift(self) -> "Alerts":
+        return replace(self, drifting=(), opened=None, calm=0)
+
+
+def after_batch(
+    alerts: Alerts, judgement: Judgement, settings: DriftSettings
+) -> tuple[Alerts, tuple[Notice, ...]]:
+    """Move on to the newest batch. A batch that is judged again does not lengthen any streak."""
+    step = int(judgement.batch != alerts.last)
+    alerts, drift = _follow_drift(alerts, judgement, settings, step)
+    alerts, fit = _follow_fit(alerts, judgement.whole, drift, step)
+    notices = tuple(Notice(kind, judgement.batch) for kind in (drift, fit) if kind)
+    return replace(alerts, last=judgement.batch), notices
+
+
+def after_late_batch(alerts: Alerts, judgement: Judgement, known: bool) -> tuple[Notice, ...]:
+    """A batch behind the newest opens and closes nothing, but drift in it is still told once."""
+    news = judgement.drifted and not known and not alerts.drifting
+    return (Notice("late-drift", judgement.batch),) if news else ()
+
+
+def after_audit(alerts: Alerts, batch: str, moved: bool) -> tuple[Alerts, tuple[Notice, ...]]:
+    if not moved:
+        return replace(alerts, rates=max(0, alerts.rates - 1)), ()
+    return replace(alerts, rates=PASSING_AUDITS), () if alerts.rates else (Notice("rates", batch),)
+
+
+def _follow_drift(
+    alerts: Alerts, judgement: Judgement, settings: DriftSettings, step: int
+) -> tuple[Alerts, Kind | None]:
+    if judgement.drifted:
+        drifting = _widened(alerts.drifting, judgement)
+        opened = alerts.opened or judgement.batch
+        kind: Kind | None = "drift" if drifting != alerts.drifting else None
+        return replace(alerts, drifting=drifting, opened=opened, calm=0), kind
+    if not alerts.drifting:
+        return alerts, None
+    named = [row for row in judgement.rows[1:] if _key(row) in alerts.drifting]
+    watched = [judgement.whole, *named]
+    if any(row.status == "inconclusive" for row in watched):
+        return alerts, None
+    all_present = len(named) == len(set(alerts.drifting) - {_UP, _DOWN})
+    back = all_present and all(clearly_back(row, settings) for row in watched)
+    if back or alerts.calm + step >= CALM_BATCHES:
+        return alerts.without_drift(), "recovery"
+    return replace(alerts, calm=alerts.calm + step), None
+
+
+def _widened(drifting: tuple[str, ...], judgement: Judgement) -> tuple[str, ...]:
+    """Add what is news: the whole batch, a turn in its direction, or a segment on its own."""
+    segments = [key for key in drifting if key not in (_UP, _DOWN)]
+    if change := judgement.whole.change:
+        return (_UP if change.rate > change.reference else _DOWN, *segments)
+    if len(segments) < len(drifting):
+        return drifting
+    keys = [_key(row) for row in judgement.rows[1:] if row.status == "drifted"]
+    return tuple(dict.fromkeys([*segments, *keys]))[:MAX_NAMED]
+
+
+def _key(row: Row) -> str:
+    return digest([row.segment.column, row.segment.value] if row.segment else None)
+
+
+def _follow_fit(
+    alerts: Alerts, whole: Row, drift: Kind | None, step: int
+) -> tuple[Alerts, Kind | None]:
+    fits = whole.estimate.fits
+    if fits is None:
+        if drift != "recovery":
+            return alerts, None
+        fits = True  # with counts only, a batch can fail the check but never pass it
+    if fits != alerts.misfit:
+        return replace(alerts, against=0), None
+    against = alerts.against + step
+    if drift == ("recovery" if fits else "drift"):
+        return replace(alerts, misfit=not fits, against=0), None  # that message tells of both
+    if fits and against >= FITTING_BATCHES:
+        return replace(alerts, misfit=False, against=0), "fits-again"
+    if not fits and (against >= MISFIT_BATCHES or whole.gross_misfit):
+        return replace(alerts, misfit=True, against=0), "misfit"
+    return replace(alerts, against=against), None

@@ -1,0 +1,59 @@
+"""The batches that a backfill covers."""
+
+from dataclasses import dataclass
+from datetime import date
+
+from prevops._batches.find import Batch
+from prevops._config.source import Source
+from prevops._core.batch_names import Span, batch_order, batch_span
+from prevops._core.errors import ConfigError, InputError
+
+
+@dataclass(frozen=True)
+class _Bound:
+    name: str
+    span: Span | None
+
+
+@dataclass(frozen=True)
+class BatchRange:
+    """Both ends count, and an end that names a day takes in all of its hours."""
+
+    start: _Bound | None
+    end: _Bound | None
+
+    def holds(self, batch: Batch) -> bool:
+        return (not self.start or _side(batch, self.start) >= 0) and (
+            not self.end or _side(batch, self.end) <= 0
+        )
+
+
+def batch_range(source: Source, start: str | date | None, end: str | date | None) -> BatchRange:
+    first, last = _bound(source, start), _bound(source, end)
+    if first and last and first.span and last.span and first.span[0] > last.span[1]:
+        raise ConfigError(f"The start, {first.name}, is after the end, {last.name}. Swap them.")
+    return BatchRange(first, last)
+
+
+def _bound(source: Source, given: str | date | None) -> _Bound | None:
+    if given is None:
+        return None
+    name = given.isoformat() if isinstance(given, date) else str(given)
+    try:
+        return _Bound(name, batch_span(name, source.date_format))
+    except InputError:
+        return _Bound(name, batch_span(name))
+
+
+def _side(batch: Batch, bound: _Bound) -> int:
+    """-1 before the bound, 0 within it, 1 after it."""
+    if (batch.time is None) != (bound.span is None):
+        raise ConfigError(
+            f"{bound.name!r} cannot be compared with the batch {batch.name!r}. "
+            "Write the start and the end as the batches are named."
+        )
+    if batch.time and bound.span:
+        opens, closes = bound.span
+        return -1 if batch.time < opens else int(batch.time > opens and batch.time >= closes)
+    here, there = batch_order(batch.name, None), batch_order(bound.name, None)
+    return (here > there) - (here < there)

@@ -1,0 +1,92 @@
+"""Commit a record together with the messages that it owes, in one atomic step."""
+
+import logging
+from dataclasses import replace
+
+from prevops._core.alerts import Alerts, Notice, after_audit, after_batch, after_late_batch
+from prevops._core.entry import Entry, Filed
+from prevops._core.record import Record
+from prevops._core.state import State
+from prevops._pipeline.monitor import Monitor, now
+from prevops._reports import words
+from prevops._reports.markdown import batch_note
+from prevops._tracking.metrics import milliseconds, timeline_metrics
+from prevops._tracking.records import commit_record
+
+log = logging.getLogger("prevops")
+_MAX_DETAIL = 800
+
+
+def commit(
+    monitor: Monitor,
+    record: Record,
+    old: Record | None,
+    *,
+    stamp: str,
+    labels: str | None,
+    quiet: bool,
+) -> bool:
+    """False if another process committed something first."""
+    state = monitor.ledger.state
+    alerts, notices = (state.alerts, ()) if quiet else _owed(monitor, record, old)
+    if record.batch not in state.filed:
+        alerts = replace(alerts, silent=False)
+    entry = Entry(
+        at=now(),
+        redraw=_needs_redraw(state, record, old),
+        notices=notices,
+        alerts=None if alerts == state.alerts else alerts,
+    )
+
+    def entry_for(run: str) -> Entry:
+        filed = Filed(
+            batch=record.batch,
+            time=record.time,
+            run=run,
+            status=record.status,
+            stamp=stamp,
+            labels=labels,
+            accepted=record.accepted,
+        )
+        return replace(entry, filed=filed)
+
+    if not commit_record(monitor.ledger, record, batch_note(record), entry_for):
+        return False
+    monitor.recorded[record.batch] = record
+    monitor.raised += notices
+    log.info("%s: %s", "Replaced" if old else "Recorded", words.standing(record))
+    return True
+
+
+def _owed(
+    monitor: Monitor, record: Record, old: Record | None
+) -> tuple[Alerts, tuple[Notice, ...]]:
+    state, judgement = monitor.ledger.state, record.judgement
+    alerts = state.alerts
+    if judgement is None:
+        return alerts, (Notice("invalid", record.batch, record.problem or ""),)
+    before = old.judgement if old else None
+    accepted_since = state.accept_pending and not record.accepted
+    if state.is_newest(record.batch, record.time) and not accepted_since:
+        alerts, notices = after_batch(alerts, judgement, monitor.config.drift.settings())
+    else:
+        known = accepted_since or bool(before and before.drifted)
+        notices = after_late_batch(alerts, judgement, known)
+    audit, old_audit = record.audit, old.audit if old else None
+    if audit and audit.problem and audit.problem != (old_audit and old_audit.problem):
+        notices += (Notice("labels", record.batch, audit.problem[:_MAX_DETAIL]),)
+    if record.rates and record.rates.moved is not None:
+        alerts, moved = after_audit(alerts, record.batch, record.rates.moved)
+        notices += moved
+    return alerts, notices
+
+
+def _needs_redraw(state: State, record: Record, old: Record | None) -> bool:
+    filed = state.filed.get(record.batch)
+    if filed is None or filed.status == "invalid":
+        return record.judgement is not None and not state.is_newest(record.batch, record.time)
+    return not (
+        old
+        and milliseconds(old) == milliseconds(record)
+        and timeline_metrics(old).items() <= timeline_metrics(record).items()
+    )

@@ -1,0 +1,31 @@
+"""An operator's two decisions. Each is an entry in the ledger."""
+
+from datetime import datetime
+
+from prevops._config.monitor import Config
+from prevops._core.entry import Entry
+from prevops._core.errors import PrevopsError
+from prevops._pipeline.measure import model_finder
+from prevops._pipeline.monitor import Monitor, now, started_ledger
+from prevops._pipeline.sequence import summarise
+from prevops._tracking.client import answering
+
+_MAX_NOTE = 300
+
+
+def accept(config: Config, note: str = "") -> None:
+    _commit(config, Entry(at=now(), accept=True, note=note[:_MAX_NOTE]))
+
+
+def mute(config: Config, until: datetime, note: str = "") -> None:
+    _commit(config, Entry(at=now(), mute_until=until, note=note[:_MAX_NOTE]))
+
+
+def _commit(config: Config, entry: Entry) -> None:
+    ledger = started_ledger(config)
+    if entry.accept and not ledger.state.valid:
+        raise PrevopsError("No batch has been measured yet, so there is no level to accept.")
+    with answering():
+        while not ledger.append(entry):
+            continue
+        summarise(Monitor(config, ledger, model_finder(ledger.client, config)))

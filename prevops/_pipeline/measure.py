@@ -1,0 +1,158 @@
+"""From one batch to its record: scan, judge, rescale."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cache
+
+import numpy as np
+from mlflow import MlflowClient
+
+from prevops._batches.find import Batch
+from prevops._batches.rewrite import rewrite_batch
+from prevops._batches.scan import model_versions, scan_batch
+from prevops._config.monitor import Config
+from prevops._core.errors import InputError, InvalidBatch, PrevopsError, Unavailable
+from prevops._core.fingerprint import Fingerprint, fingerprint
+from prevops._core.fit import check_fit
+from prevops._core.histogram import bin_scores
+from prevops._core.judge import Part, judge_batch
+from prevops._core.judgement import Judgement
+from prevops._core.record import ModelUsed, Record, RescaledScores
+from prevops._core.rescale import Rescaler, rescaler
+from prevops._core.scan import Scan
+from prevops._tracking.client import answering
+from prevops._tracking.models import ResolvedModel, resolve_model
+
+Version = str | None  # what a batch's model version column says, if it has one
+FindModel = Callable[[str, Version], ResolvedModel]
+
+
+class UnknownVersion(InvalidBatch):
+    """The batch names a model version without validation results. MLflow may get them later."""
+
+
+@dataclass(frozen=True)
+class Scanned:
+    batch: Batch
+    scans: Mapping[Version, Scan]  # the version with most rows first
+    models: Mapping[Version, ResolvedModel]
+    fingerprint: Fingerprint
+
+
+def model_finder(client: MlflowClient, config: Config) -> FindModel:
+    """Looks each model up once, so an alias that moves during a run changes nothing in it."""
+
+    @cache
+    def find(uri: str, version: Version) -> ResolvedModel:
+        with answering():
+            return resolve_model(client, config.model.model_copy(update={"uri": uri}), version)
+
+    return find
+
+
+def scan(config: Config, batch: Batch, find: FindModel) -> Scanned:
+    models = {v: _model_for(config, batch, v, find) for v in model_versions(config.source, batch)}
+    cutoffs = {version: model.evidence.cutoff for version, model in models.items()}
+    scans = scan_batch(config.source, batch, cutoffs, segments=config.segments, dask=config.dask)
+    for version, part in scans.items():
+        if not config.source.scale and check_fit(part.whole, models[version].evidence).mirrored:
+            raise InvalidBatch(
+                f"Batch {batch.name}: the scores in {config.source.score!r} mirror validation's, "
+                "so they look like the other class's probabilities. Point source.score at the "
+                "positive class's column, or set source.scale to complement to use one minus "
+                "this one, or to probability if it is right as it is."
+            )
+    largest_first = dict(sorted(scans.items(), key=lambda pair: -pair[1].whole.rows))
+    return Scanned(batch, largest_first, models, fingerprint(scans, cutoffs))
+
+
+def _model_for(config: Config, batch: Batch, version: Version, find: FindModel) -> ResolvedModel:
+    try:
+        return find(config.model.uri, version)
+    except PrevopsError as error:
+        if version is None or isinstance(error, Unavailable):
+            raise
+        raise UnknownVersion(f"Batch {batch.name} names version {version!r}. {error}") from None
+
+
+def judged(
+    config: Config, scanned: Scanned, earlier: Sequence[Judgement], now: datetime, *, accept: bool
+) -> Record:
+    batch, scans, models = scanned.batch, scanned.scans, scanned.models
+    parts = [Part(models[version].evidence, part) for version, part in scans.items()]
+    settings = config.drift.settings()
+    first, *others = (part.whole for part in scans.values())
+    return Record(
+        batch=batch.name,
+        time=batch.time,
+        recorded=now,
+        judgement=judge_batch(batch.name, batch.time, parts, earlier, settings, accept=accept),
+        models=tuple(_used(models[v], v, part.whole.rows) for v, part in scans.items()),
+        histogram=sum(others, first),
+        fingerprint=scanned.fingerprint,
+        accepted=accept,
+    )
+
+
+def _used(model: ResolvedModel, version: Version, rows: int) -> ModelUsed:
+    evidence = model.evidence
+    return ModelUsed(
+        uri=model.uri,
+        label=model.label,
+        page=model.page,
+        digest=evidence.digest,
+        recall=evidence.recall,
+        specificity=evidence.specificity,
+        threshold=evidence.cutoff.threshold,
+        threshold_assumed=evidence.threshold_assumed,
+        base_rate=evidence.base_rate,
+        rows=rows,
+        cell=version,
+    )
+
+
+def rescaled(config: Config, scanned: Scanned, record: Record) -> Record:
+    """Write the rescaled copy, if one is configured, and add a summary of its scores."""
+    if record.judgement is None:
+        return record
+    rate = record.judgement.whole.estimate.prevalence
+    try:
+        by_version = rescalers(config, scanned.models, rate)
+    except InputError as lack:
+        return replace(record, warnings=(*record.warnings, str(lack)))
+    parts = [(by_version[version], part.whole) for version, part in scanned.scans.items()]
+    scores = np.concatenate([shift(bin_scores()[whole.bins]) for shift, whole in parts])
+    counts = np.concatenate([whole.counts for _, whole in parts])
+    median, p95 = np.quantile(scores, [0.5, 0.95], weights=counts, method="inverted_cdf")
+    mean = write_copy(config, scanned.batch, by_version)
+    summary = RescaledScores(
+        rate=rate,
+        mean=float(np.average(scores, weights=counts)) if mean is None else mean,
+        median=float(median),
+        p95=float(p95),
+    )
+    said = dict.fromkeys(warning for shift in by_version.values() for warning in shift.warnings)
+    return replace(record, rescaled=summary, warnings=(*record.warnings, *said))
+
+
+def rescalers(
+    config: Config, models: Mapping[Version, ResolvedModel], rate: float
+) -> dict[Version, Rescaler]:
+    if not config.source.score:
+        raise InputError("Hard predictions cannot be rescaled. That needs source.score.")
+    return {
+        version: rescaler(model.evidence, rate, recalibrate=config.rescaled.recalibrate)
+        for version, model in models.items()
+    }
+
+
+def write_copy(config: Config, batch: Batch, shifts: Mapping[Version, Rescaler]) -> float | None:
+    """The exact mean of the rescaled scores, if a copy is configured."""
+    path = config.rescaled.path
+    return rewrite_batch(config.source, batch, path, shifts, dask=config.dask) if path else None
+
+
+def models_of(record: Record, find: FindModel) -> dict[Version, ResolvedModel]:
+    """The model versions that a record was made with, wherever the alias points now."""
+    return {model.cell: find(model.uri, None) for model in record.models}

@@ -1,0 +1,37 @@
+"""The charts that go to MLflow and Slack."""
+
+from prevops._core.record import Record
+from prevops._pipeline import measure
+from prevops._pipeline.monitor import Monitor
+from prevops._tracking.artifacts import CHART, SCORE_CHART, log_file
+from prevops._tracking.records import read_record, read_records
+
+CHARTED_BATCHES = 90  # so that drawing costs the same after years
+
+
+def chart(monitor: Monitor) -> bytes:
+    from prevops._reports.chart import prevalence_chart
+
+    config, state = monitor.config, monitor.ledger.state
+    records = read_records(monitor.ledger, state.valid[-CHARTED_BATCHES:])
+    return prevalence_chart(config.name, records, limits=config.drift.limits, alerted=state.alerted)
+
+
+def log_charts(monitor: Monitor) -> None:
+    ledger, state = monitor.ledger, monitor.ledger.state
+    if not state.timeline or not state.valid:
+        return
+    log_file(ledger, state.timeline, CHART, chart(monitor))
+    latest = read_record(ledger, state.valid[-1])
+    if latest and (scores := _score_chart(monitor, latest)):
+        log_file(ledger, state.timeline, SCORE_CHART, scores)
+
+
+def _score_chart(monitor: Monitor, record: Record) -> bytes | None:
+    from prevops._reports.score_chart import score_chart
+
+    if not record.histogram or not record.rescaled:
+        return None
+    models = measure.models_of(record, monitor.find_model)
+    shifts = measure.rescalers(monitor.config, models, record.rescaled.rate)
+    return score_chart(record.batch, record.histogram, shifts[record.models[0].cell])

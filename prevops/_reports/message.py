@@ -1,0 +1,122 @@
+"""Everything that Slack is owed, as one Block Kit message.
+
+Users' text goes only into plain_text objects, where Slack parses nothing, and into the escaped
+fallback text.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+from prevops._core.alerts import Kind, Notice
+from prevops._core.record import Record
+from prevops._reports import words
+
+MAX_LISTED = 10
+_HEADER, _SECTION, _FIELD = 150, 3000, 2000  # Slack's limits, in characters
+_URGENCY: tuple[tuple[Kind, ...], ...] = (
+    ("failing",),
+    ("drift", "recovery", "reminder", "misfit"),
+    ("late-drift",),
+    ("rates",),
+    ("invalid",),
+    ("silence",),
+    ("labels",),
+    ("fits-again",),
+)
+_MISFIT = (
+    "The model or its inputs have changed, so validation's error rates no longer hold. The "
+    "Evidently report shows what moved, and `prevops audit` measures the true rate."
+)
+_ADVICE: dict[Kind, str] = {
+    "drift": "If this level is the new normal, run `prevops accept`.",
+    "reminder": "`prevops accept` takes this level as normal, and `prevops mute` pauses messages.",
+    "misfit": _MISFIT,
+    "rates": "Estimates without audit labels are biased until the model is validated again.",
+    "invalid": "Later batches are not held up. This one is read again once it is mended.",
+    "silence": "Check the job that writes the batches. `prevops check` lists those it can see.",
+    "failing": "The true rate is not being watched. This message is not repeated.",
+}
+
+
+@dataclass(frozen=True)
+class Message:
+    text: str
+    blocks: list[dict[str, Any]]
+    lead: Kind
+
+
+def lead_of(notices: Sequence[Notice]) -> Notice:
+    """The latest notice of the most urgent kind."""
+    return next(n for kinds in _URGENCY for n in reversed(notices) if n.kind in kinds)
+
+
+def compose(
+    name: str,
+    notices: Sequence[Notice],
+    records: Mapping[str, Record],
+    latest: Record | None = None,
+    links: Mapping[str, str] | None = None,
+) -> Message:
+    """`notices` come oldest first, `records` by batch, and `links` by their label."""
+    lead = lead_of(notices)
+    record = records.get(lead.batch or "")
+    title = " ".join(f"{name}: {words.headline(lead, record)}".split())
+    fits_header = _cut(title, _HEADER) == title
+    blocks = [{"type": "header", "text": _plain(title, _HEADER)}]
+    blocks += _section([] if fits_header else [title])
+    advice = _ADVICE.get(lead.kind)
+    if lead.kind in ("failing", "invalid", "labels"):
+        blocks += _section([lead.detail])
+    elif record and record.judgement and lead.kind != "silence":
+        fields = [_plain(f"{k}\n{v}", _FIELD) for k, v in words.facts(record).items()]
+        blocks.append({"type": "section", "fields": fields})
+        blocks += _section(words.causes(record.judgement))
+        blocks += _section(words.error_rates(record) if lead.kind == "rates" else [])
+        doubtful = words.is_doubtful(record.judgement.whole)
+        advice = _MISFIT if doubtful and lead.kind == "drift" else advice
+        if latest and latest.batch != record.batch:
+            blocks += _section([f"Latest batch: {words.standing(latest)}."])
+        blocks += _context(words.warnings(record))
+    blocks += _section(_others([n for n in notices if n != lead], records))
+    blocks += _context([advice.replace("`", '"')] if advice else [])
+    if links:
+        text = "  |  ".join(f"<{url}|{label}>" for label, url in links.items())
+        blocks.append(
+            {"type": "section", "text": {"type": "mrkdwn", "text": text, "verbatim": True}}
+        )
+    return Message(escape(_cut(title, _SECTION), quote=False), blocks, lead.kind)
+
+
+def _others(notices: Sequence[Notice], records: Mapping[str, Record]) -> list[str]:
+    if not notices:
+        return []
+    # The latest of each kind is always listed, so a flood of one kind hides no other.
+    latest_of_kind = {notice.kind: notice for notice in notices}.values()
+    listed = set(list(dict.fromkeys([*latest_of_kind, *reversed(notices)]))[:MAX_LISTED])
+    lines = [_cut(_line(notice, records), 280) for notice in notices if notice in listed]
+    left_out = len(notices) - len(lines)
+    more = [f'and {left_out} more; "prevops history" shows every batch'] if left_out else []
+    return ["Also since the last message:", *lines, *more]
+
+
+def _line(notice: Notice, records: Mapping[str, Record]) -> str:
+    said = words.headline(notice, records.get(notice.batch or ""))
+    return f"• {said}: {notice.detail}" if notice.kind in ("invalid", "labels") else f"• {said}"
+
+
+def _section(lines: Sequence[str]) -> list[dict[str, Any]]:
+    return [{"type": "section", "text": _plain("\n".join(lines), _SECTION)}] if any(lines) else []
+
+
+def _context(lines: Sequence[str]) -> list[dict[str, Any]]:
+    return [{"type": "context", "elements": [_plain(" ".join(lines), _FIELD)]}] if lines else []
+
+
+def _plain(text: str, limit: int) -> dict[str, Any]:
+    return {"type": "plain_text", "text": _cut(text, limit), "emoji": False}
+
+
+def _cut(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"

@@ -1,0 +1,73 @@
+"""Records and ledger entries as MLflow params.
+
+Params hold all that a monitor needs, so it works on when the artifact store does not.
+"""
+
+import base64
+import json
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from prevops._core.entry import Entry
+from prevops._core.errors import PrevopsError
+from prevops._core.histogram import Histogram
+from prevops._core.record import Record
+
+FORMAT = 1
+PARAM_LENGTH = 6000  # MLflow cuts a longer value, silently
+_VERSION = "prevops.format"
+_PIECE = "prevops.record."
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Stored(Record):
+    histogram: Any = None  # in its own stored form
+
+
+_RECORD = TypeAdapter(_Stored)
+_ENTRY = TypeAdapter(Entry)
+
+
+def record_params(record: Record) -> dict[str, str]:
+    histogram = record.histogram.to_dict() if record.histogram else None
+    text = _RECORD.dump_json(_Stored(**vars(record) | {"histogram": histogram}))
+    packed = base64.b64encode(zlib.compress(text)).decode()
+    pieces = (packed[at : at + PARAM_LENGTH] for at in range(0, len(packed), PARAM_LENGTH))
+    return {_VERSION: str(FORMAT)} | {f"{_PIECE}{n:03}": piece for n, piece in enumerate(pieces)}
+
+
+def record_from(params: Mapping[str, str]) -> Record:
+    _check_format(int(params[_VERSION]))
+    count = sum(key.startswith(_PIECE) for key in params)
+    packed = "".join(params[f"{_PIECE}{n:03}"] for n in range(count))
+    stored = _RECORD.validate_json(zlib.decompress(base64.b64decode(packed)))
+    histogram = Histogram.from_dict(stored.histogram) if stored.histogram else None
+    return replace(Record(**vars(stored)), histogram=histogram)
+
+
+def entry_text(entry: Entry, writer: str) -> str:
+    """MLflow takes the same value twice, so `writer` keeps two racers' entries apart."""
+    fields = _ENTRY.dump_python(entry, mode="json", exclude_defaults=True)
+    whole = {"format": FORMAT, "writer": writer, **fields}
+    text = json.dumps(whole, ensure_ascii=False, separators=(",", ":"))
+    if len(text) > PARAM_LENGTH:
+        raise PrevopsError(f"A ledger entry may hold {PARAM_LENGTH} characters: {text[:200]}...")
+    return text
+
+
+def entry_from(text: str) -> Entry:
+    fields = json.loads(text)
+    _check_format(fields["format"])
+    return _ENTRY.validate_python(fields)
+
+
+def _check_format(found: int) -> None:
+    if found > FORMAT:
+        raise PrevopsError(
+            f"This monitor's records have format {found}, and this prevops reads up to {FORMAT}. "
+            "Upgrade prevops."
+        )

@@ -1,0 +1,113 @@
+"""The Prefect flows. They take a config's path, so no secret is ever a flow's parameter."""
+
+import logging
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from prefect import Task, flow, get_run_logger
+from prefect.artifacts import create_markdown_artifact
+from prefect.cache_policies import NO_CACHE
+from prefect.events import emit_event
+
+from prevops._config.load import load_config
+from prevops._config.monitor import Config
+from prevops._core.errors import Unavailable
+from prevops._core.fingerprint import digest
+from prevops._pipeline.api import frame_of, rows_of
+from prevops._pipeline.batch_range import BatchRange, batch_range
+from prevops._pipeline.sequence import Outcome, run_once
+from prevops._reports.markdown import run_summary
+from prevops._tracking.client import timed_out
+
+__all__ = ["backfill", "monitor"]
+
+_RETRY_DELAYS = [2.0, 6.0]  # seconds
+
+
+@flow(name="prevops-monitor", persist_result=False)
+def monitor(config: str | Path = "prevops.yaml") -> pd.DataFrame:
+    """Record the batches that are new, and send Slack what it is owed."""
+    return _run(load_config(config), None)
+
+
+@flow(name="prevops-backfill", persist_result=False)
+def backfill(
+    config: str | Path = "prevops.yaml",
+    start: str | date | None = None,
+    end: str | date | None = None,
+) -> pd.DataFrame:
+    """Recompute the batches from start to end with today's config and model, and send nothing."""
+    settings = load_config(config)
+    return _run(settings, batch_range(settings.source, start, end))
+
+
+def _run(config: Config, batches: BatchRange | None) -> pd.DataFrame:
+    with _logging_to_prefect():
+        outcome = run_once(config, _as_task, batches)
+    key = _key(config.name)
+    create_markdown_artifact(run_summary(config.name, outcome.records, outcome.links), key)
+    _emit_drift(config, key, outcome)
+    if outcome.error:
+        raise outcome.error
+    return frame_of(outcome.records, outcome.alerted)
+
+
+def _as_task(name: str, work: Callable[[], Any]) -> Any:
+    def step() -> Any:
+        return work()
+
+    return Task(
+        step,
+        name=name.split()[0],
+        task_run_name=lambda: name,  # a string would be read as a template
+        cache_policy=NO_CACHE,
+        persist_result=False,
+        retries=len(_RETRY_DELAYS),
+        retry_delay_seconds=_RETRY_DELAYS,
+        retry_condition_fn=_may_pass,
+    )()
+
+
+def _may_pass(task: Any, task_run: Any, state: Any) -> bool:
+    error = state.data
+    return isinstance(error, Unavailable) and not timed_out(error)
+
+
+def _key(name: str) -> str:
+    """Prefect's keys take only a-z, 0-9 and dashes."""
+    plain = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")
+    return f"prevops-{name}" if plain == name else f"prevops-{plain}-{digest(name)[:6]}"
+
+
+def _emit_drift(config: Config, key: str, outcome: Outcome) -> None:
+    started = {n.batch for n in outcome.notices if n.kind in ("drift", "late-drift")}
+    resource = {
+        "prefect.resource.id": f"prevops.monitor.{key}",
+        "prefect.resource.name": config.name,
+    }
+    for record in outcome.records:
+        if record.batch in started:
+            emit_event("prevops.drift", resource, payload=rows_of([record], outcome.alerted)[0])
+
+
+class _ToPrefect(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        get_run_logger().log(record.levelno, record.getMessage())
+
+
+@contextmanager
+def _logging_to_prefect() -> Iterator[None]:
+    log = logging.getLogger("prevops")
+    before = log.handlers, log.level, log.propagate
+    log.handlers, log.propagate = [_ToPrefect()], False
+    log.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        log.handlers, level, log.propagate = before
+        log.setLevel(level)
