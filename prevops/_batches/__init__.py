@@ -1,0 +1,1 @@
+"""Find, scan and rewrite batches: files, object stores, SQL and Dask."""

@@ -1,0 +1,24 @@
+"""Limits on input, far above real use, past which a batch is refused before it costs much."""
+
+from prevops._core.errors import InvalidBatch
+
+MAX_LINE_BYTES = 8 * 2**20
+MAX_COLUMNS = 20_000
+MAX_NESTING = 32
+MAX_ROWS_ABOVE_HEADER = 100
+MAX_MODEL_VERSIONS = 50  # in one batch
+MAX_BATCHES_IN_COLUMN = 100_000
+
+
+def check_columns(count: int, place: str) -> None:
+    if count > MAX_COLUMNS:
+        raise InvalidBatch(
+            f"{place}: there are {count:,} columns, and the limit is {MAX_COLUMNS:,}. "
+            "Write fewer columns."
+        )
+
+
+def too_deep(place: str) -> InvalidBatch:
+    return InvalidBatch(
+        f"{place}: values are nested deeper than the limit of {MAX_NESTING} levels. Flatten them."
+    )

@@ -1,0 +1,108 @@
+"""Path patterns: which files belong to which batch."""
+
+import re
+from urllib.parse import quote, unquote
+
+from prevops._batches.storage import normal_path
+
+_TOKENS = {
+    "{batch}": r"[^/]+?",
+    "{year}": r"\d{4}",
+    "{month}": r"\d\d?",
+    "{day}": r"\d\d?",
+    "{hour}": r"\d\d?",
+}
+_TOKEN = re.compile("(" + "|".join(map(re.escape, [*_TOKENS, "**/", "*"])) + ")")
+_NOT_DATA = re.compile(
+    # Hadoop's rule for hidden files, Excel's locks, Vertex AI's errors, and unfinished copies.
+    r"(?:^|/)(?:\.|_[^/=]*(?:/|$)|~\$|(?:prediction\.)?errors_[^/]*$)"
+    r"|(?:\.(?:crc|tmp|temp|part|partial|filepart|crdownload|inprogress)"
+    r"|\._COPYING_|_\$folder\$|/Thumbs\.db|/desktop\.ini)$"
+)
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+class Pattern:
+    """A pattern matches files, and folders with all that is in them."""
+
+    def __init__(self, text: str) -> None:
+        text = normal_path(text)
+        first = _TOKEN.search(text)
+        self.root = (text[: first.start()].rpartition("/")[0] or "/") if first else text
+        self._steps = text[len(self.root) :].strip("/").split("/") if first else []
+        named = [i for i, step in enumerate(self._steps, 1) if any(t in step for t in _TOKENS)]
+        self._depth = max(named, default=0)  # the steps that settle a batch's name
+        self._files = _compile(self._steps)
+        self._homes = _compile(self._steps[: self._depth])
+        self._folders = [_compile(self._steps[:n]) for n in range(1, len(self._steps) + 1)]
+        self._any_depth = self._steps.index("**") if "**" in self._steps else len(self._steps)
+
+    def may_enter(self, folder: str) -> bool:
+        inner = self._inner(folder)
+        depth = min(inner.count("/"), self._any_depth)
+        return "/." not in inner and (not depth or bool(self._folders[depth - 1].match(inner)))
+
+    def name(self, path: str) -> str | None:
+        """The batch that a data file belongs to: "" where paths name none, None if not a match."""
+        inner = self._inner(path)
+        match = self._files.match(inner)
+        if not match:
+            return None
+        # A folder that the pattern spells out is meant, even if it is called _out or .cache.
+        steps = [step for step in inner.split("/") if step not in self._steps]
+        return None if _NOT_DATA.search("/".join(steps)) else _name(match)
+
+    def home(self, path: str) -> str:
+        """The folder of the batch that a file lies in, where its marker is looked for."""
+        match = self._homes.match(self._inner(path))
+        home = self.root.rstrip("/") + (match[0] if match else "")
+        return home.rpartition("/")[0] if home == path else home
+
+    def may_grow(self, path: str) -> bool:
+        """Whether more files could join this one's batch."""
+        match = self._files.match(self._inner(path))
+        in_folder = match is not None and match.end() < len(match.string)
+        return in_folder or any("*" in step for step in self._steps[self._depth :])
+
+    def keys(self, path: str) -> tuple[tuple[str, str | None], ...]:
+        """The columns that key=value folders stand for, but for those that name the batch."""
+        folders = self._inner(path).split("/")[self._depth + 1 : -1]
+        pairs = [map(unquote, folder.split("=", 1)) for folder in folders if "=" in folder]
+        return tuple((key, None if value == _HIVE_NULL else value) for key, value in pairs)
+
+    def holds(self, path: str) -> bool:
+        """Whether a file at this path would be read as input."""
+        return f"{path}/".startswith(self.root.rstrip("/") + "/") and self.name(path) is not None
+
+    def _inner(self, path: str) -> str:
+        return path[len(self.root.rstrip("/")) :]
+
+
+def fill(pattern: str, name: str) -> str:
+    """Put a batch's name into a path. It may come from data, so it stays one plain step."""
+    safe = re.sub(r'[\x00-\x1f/\\%*?"<>|]|^\.|\.$', lambda found: _escape(found[0]), name)
+    return pattern.replace("{batch}", safe)
+
+
+def _escape(character: str) -> str:
+    return "%2E" if character == "." else quote(character, safe="")
+
+
+def _name(match: re.Match[str]) -> str:
+    fields = match.groupdict()
+    if "batch" in fields:
+        return unquote(fields["batch"])  # Spark writes the time 06:00 as 06%3A00
+    date = "-".join(fields[key].zfill(2) for key in ("year", "month", "day") if key in fields)
+    return f"{date}T{fields['hour'].zfill(2)}" if "hour" in fields else date
+
+
+def _compile(steps: list[str]) -> re.Pattern[str]:
+    expression = ""
+    for piece in _TOKEN.split("".join(f"/{step}" for step in steps)):
+        if piece in _TOKENS:
+            group = piece.strip("{}")
+            seen = f"(?P<{group}>" in expression
+            expression += f"(?P={group})" if seen else f"(?P<{group}>{_TOKENS[piece]})"
+        else:
+            expression += {"**/": "(?:[^/]+/)*", "*": "[^/]*"}.get(piece, re.escape(piece))
+    return re.compile(expression + "(?=/|$)")

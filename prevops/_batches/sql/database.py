@@ -1,0 +1,146 @@
+"""Connect to a source's table, and name its columns and one batch's rows in SQL."""
+
+import math
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from prevops._batches.batch import Batch
+from prevops._batches.columns import locate
+from prevops._batches.extras import need
+from prevops._config.secrets import reveal, scrub
+from prevops._config.source import Source
+from prevops._core.errors import ConfigError, Unavailable
+
+Expression = sa.ColumnElement[Any]
+
+_CONNECT_SECONDS = 10
+_NUMBERS = (sa.Float, sa.Numeric, sa.Integer)
+
+
+@dataclass(frozen=True)
+class Database:
+    """An open connection. Columns carry no type, so that values come as they are stored."""
+
+    connection: sa.Connection
+    source: Source
+    table: sa.TableClause
+    types: dict[str, Any]
+
+    @property
+    def origin(self) -> str:
+        return f"table {self.source.table}"
+
+    @property
+    def is_sqlite(self) -> bool:
+        return self.connection.dialect.name == "sqlite"
+
+    def column(self, name: str) -> sa.ColumnClause[Any]:
+        header = list(self.types)
+        return self.table.c[header[locate(name, header, self.origin)[0]]]
+
+    def batch_column(self) -> sa.ColumnClause[Any]:
+        assert self.source.batch is not None
+        return self.column(self.source.batch)
+
+    def batch_key(self) -> Expression:
+        """The batch column, with times cut to the hour so that there are few groups."""
+        column = self.batch_column()
+        if self.is_sqlite and not self.source.date_format:
+            is_time = column.like("____-__-_____:__%")
+            hour = sa.func.coalesce(sa.func.strftime("%Y-%m-%dT%H", column), column)
+            return sa.case((is_time, hour), else_=column)
+        is_timestamp = isinstance(self.types[column.name], sa.DateTime)
+        if is_timestamp and self.connection.dialect.name == "postgresql":
+            return sa.func.date_trunc("hour", column)
+        return column
+
+    def within(self, batch: Batch) -> Expression:
+        """A range that an index can serve. It may take in rows of other batches too."""
+        assert batch.between is not None
+        column = self.batch_column()
+        least, greatest = batch.between
+        if not self.is_sqlite:
+            kind = self.types[column.name]
+            if isinstance(kind, sa.String) and least != greatest:
+                return sa.true()  # the database may sort text in another order than Python
+            least, greatest = (sa.literal(end, kind) for end in batch.between)
+        return column.between(least, greatest)
+
+    def number(self, name: str) -> Expression | None:
+        """A column as doubles, which are null where a cell is none. None if no cell can be one."""
+        column = self.column(name)
+        double = sa.cast(column, sa.Double)
+        if self.is_sqlite:  # where any column can hold anything
+            return sa.case((sa.func.typeof(column).in_(["real", "integer"]), double))
+        return double if isinstance(self.types[column.name], _NUMBERS) else None
+
+    def is_float32(self, name: str) -> bool:
+        return not self.is_sqlite and isinstance(self.types[self.column(name).name], sa.REAL)
+
+    def floor(self, positive: Expression) -> Expression:
+        return sa.cast(positive, sa.Integer) if self.is_sqlite else sa.func.floor(positive)
+
+
+@contextmanager
+def connect(source: Source) -> Iterator[Database]:
+    assert source.table is not None
+    schema, _, name = source.table.rpartition(".")
+    try:
+        with _engine(source).connect() as connection:
+            if connection.dialect.name == "postgresql":
+                connection.exec_driver_sql("SET TIME ZONE 'UTC'")
+            if connection.dialect.name == "sqlite":  # not every build has it
+                driver: Any = connection.connection.driver_connection
+                driver.create_function("exp", 1, _exp, deterministic=True)
+            found = sa.inspect(connection).get_columns(name, schema or None)
+            types = {column["name"]: column["type"] for column in found}
+            table = sa.table(name, *map(sa.column, types), schema=schema or None)
+            yield Database(connection, source, table, types)
+    except sa.exc.NoSuchTableError:
+        raise ConfigError(
+            f"source.table: the database has no table or view {source.table!r}. "
+            "Write it as name or schema.name, in the case that the database stores it in."
+        ) from None
+    except sa.exc.SQLAlchemyError as error:
+        cause = scrub(getattr(error, "orig", None) or error).strip().partition("\n")[0]
+        if isinstance(error, sa.exc.ProgrammingError):
+            raise ConfigError(f"source.table: {source.table!r} cannot be read: {cause}") from None
+        raise Unavailable(f"The database of table {source.table} failed: {cause}") from None
+
+
+def _exp(logit: float | None) -> float | None:
+    return None if logit is None else math.exp(min(logit, 700))
+
+
+def _engine(source: Source) -> sa.Engine:
+    key = "source.url" + ("_env" if source.url_env else "_block" if source.url_block else "")
+    text = source.url or reveal("source.url", env=source.url_env, block=source.url_block)
+    try:
+        url = sa.make_url(text)
+    except (sa.exc.ArgumentError, ValueError):
+        url = None
+    # After a bare @ the rest of a password would be taken for the host, and shown in errors.
+    if url is None or (text.count("@") > 1 and url.get_backend_name() != "sqlite"):
+        raise ConfigError(
+            f"{key}: this is not a database URL, such as postgresql://user@host/name or "
+            "sqlite:///scores.db. In a user name or a password, write @ as %40."
+        )
+    options = {}
+    if url.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
+        need("psycopg", extra="sql", purpose="A PostgreSQL source")
+        url = url.set(drivername="postgresql+psycopg")
+        options = {} if "connect_timeout" in url.query else {"connect_timeout": _CONNECT_SECONDS}
+    is_file = url.drivername == "sqlite" and "uri" not in url.query
+    if is_file and not os.path.isfile(url.database or ""):  # connecting would create it
+        raise ConfigError(f"{key}: there is no SQLite file {url.database}. Check the path.")
+    try:
+        return sa.create_engine(url, poolclass=sa.NullPool, connect_args=options)
+    except (ImportError, sa.exc.NoSuchModuleError) as error:
+        raise ConfigError(
+            f"{key}: the driver for {url.drivername} is missing ({scrub(error)}). Install it."
+        ) from None
