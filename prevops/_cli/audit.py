@@ -1,0 +1,86 @@
+"""`prevops audit`."""
+
+from argparse import Namespace
+
+from prevops._batches.find import Batch, find_batches
+from prevops._batches.labels import how_to_label, label_path
+from prevops._cli.output import say
+from prevops._config.load import load_config
+from prevops._config.monitor import Config
+from prevops._core.errors import ConfigError, PrevopsError
+from prevops._core.evidence import Evidence
+from prevops._core.result import Estimate
+from prevops._pipeline.audit import Drawn, draw_audit, labels_of, positive_class
+from prevops._pipeline.measure import model_finder, scan
+from prevops._pipeline.monitor import now
+from prevops._reports.words import percent
+from prevops._tracking.client import answering, connect
+from prevops._tracking.ledger import existing_ledger
+from prevops._tracking.records import read_record
+
+
+def main(args: Namespace) -> int:
+    config = load_config(args.config)
+    labels = labels_of(config)
+    batch = _chosen(config, args.batch)
+    evidence = _evidence(config, batch)
+    drawn = draw_audit(config, batch, evidence, size=args.size, output=args.output)
+    say(
+        [
+            f"Drew {drawn.size:,} of the {drawn.foreseen.rows:,} rows of batch {batch.name} "
+            f"into {drawn.path}",
+            _precision(drawn),
+            "",
+            f"Fill in the column {labels.label!r} from the top down; you may stop part-way.",
+            how_to_label(positive_class(config, evidence)),
+            f"The next run reads the labels from {label_path(labels, batch.name)}",
+        ]
+    )
+    if not drawn.path.lower().endswith((".xlsx", ".parquet")):
+        say(["A spreadsheet may change ids in a text file. They are safe in an .xlsx sheet."])
+    return 0
+
+
+def _chosen(config: Config, name: str | None) -> Batch:
+    listing = find_batches(config.source, now())
+    ready, waiting = {batch.name: batch for batch in listing.ready}, dict(listing.waiting)
+    if name in waiting:
+        raise PrevopsError(f"Batch {name} is not complete yet: {waiting[name]}")
+    if not ready:
+        place = config.source.path or config.source.table
+        raise PrevopsError(f"{place} holds no complete batch. `prevops check` shows what is there.")
+    first, last = listing.ready[0].name, listing.ready[-1].name
+    if name and name not in ready:
+        raise ConfigError(f"--batch: there is no batch {name!r}. Name one from {first} to {last}.")
+    return ready[name or last]
+
+
+def _evidence(config: Config, batch: Batch) -> Evidence:
+    """That of the model which the labels will be measured with, so that both see one plan."""
+    client = connect(config.mlflow.tracking_uri)
+    find = model_finder(client, config)
+    with answering():
+        ledger = existing_ledger(client, config.name)
+        record = ledger and read_record(ledger, ledger.state.filed.get(batch.name))
+    if record and record.models:
+        return find(record.models[0].uri, None).evidence
+    scanned = scan(config, batch, find)
+    return scanned.models[next(iter(scanned.scans))].evidence
+
+
+def _precision(drawn: Drawn) -> str:
+    foreseen, rate = drawn.foreseen, drawn.foreseen.prevalence
+    if drawn.size == foreseen.rows:
+        return "That is every row, so the labels will give the true rate exactly."
+    typical = (
+        f"If the rate is near {percent(rate)}, as the scores suggest, expect a 95% interval of "
+        f"about {_span(foreseen)}."
+    )
+    if 4 * drawn.size >= foreseen.rows:
+        return typical
+    return f"{typical} {4 * drawn.size:,} labels would give {_span(drawn.with_more)}."
+
+
+def _span(estimate: Estimate) -> str:
+    points = 100 * (estimate.high - estimate.low) / 2
+    return f"{percent(estimate.low)} to {percent(estimate.high)} (±{points:.2g} points)"
