@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from datetime import UTC
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -24,6 +25,7 @@ from prevops._reports.canvas import (
     one_line,
     png,
 )
+from prevops._reports.words import interval, percent
 
 _NAMED_TICKS = 6
 _CROWDED = 150  # batches beyond which lines and marks get thinner
@@ -64,18 +66,15 @@ def _standing(records: Sequence[Record]) -> str:
     batch = one_line(last.batch, 30)
     if not last.judgement:
         return f"{batch} could not be read."
-    best = last.judgement.whole.best
-    status = "a segment drifted" if last.judgement.drifted else last.status
+    row = last.judgement.whole
+    status: str = row.status
+    if last.judgement.drifted and status != "drifted":
+        status = "a segment drifted"
+    misfit = ", fit check failed" if row.estimate.fits is False else ""
     return (
-        f"{batch}: {_percent(best.prevalence)} truly positive ({_percent(best.low)} to "
-        f"{_percent(best.high)}), {_percent(best.apparent)} flagged, "
-        f"{'drifted' if last.status == 'drifted' else status}"
-        f"{', fit check failed' if last.judgement.whole.estimate.fits is False else ''}"
+        f"{batch}: {interval(row.best)} truly positive, {percent(row.best.apparent)} flagged, "
+        f"{status}{misfit}"
     )
-
-
-def _percent(share: float) -> str:
-    return f"{share:.1%}" if share >= 0.01 else f"{100 * share:.2g}%"
 
 
 def _highest(records: Sequence[Record], limits: Sequence[float | None] | None) -> float:
@@ -93,9 +92,9 @@ def _highest(records: Sequence[Record], limits: Sequence[float | None] | None) -
 def _lay_out(axes: Axes, records: Sequence[Record]) -> Floats:
     """Each batch's place on the x axis: its time if all have one, else its turn."""
     times = [record.time for record in records]
-    if all(times) and len(set(times)) == len(times) > 2:
+    if all(times) and len(set(times)) == len(times) > _NAMED_TICKS:
         places = date2num(times)
-        locator = AutoDateLocator(tz=UTC, minticks=2, maxticks=10)
+        locator = AutoDateLocator(tz=UTC, minticks=4, maxticks=12)
         axes.xaxis.set_major_locator(locator)
         axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, tz=UTC, usetex=False))
     else:
@@ -128,7 +127,7 @@ def _draw_rates(axes: Axes, places: Floats, records: Sequence[Record], weight: f
     # A batch with no neighbour makes neither a line nor a band, so it gets a dot and a bar.
     known = np.pad(~np.isnan(rate), 1)
     alone = known[1:-1] & ~known[:-2] & ~known[2:]
-    dots = {"marker": "o", "markersize": 4, "markevery": alone.tolist()} if alone.any() else {}
+    dots: dict[str, Any] = {"marker": "o" if alone.any() else "", "ms": 4, "markevery": list(alone)}
 
     axes.plot(x, rate, color=BLUE, lw=2 * weight, zorder=4, label="Adjusted prevalence", **dots)
     axes.fill_between(x, low, high, color=BLUE, alpha=0.17, lw=0, zorder=3, label="95% interval")
@@ -152,12 +151,16 @@ def _draw_marks(axes: Axes, places: Floats, records: Sequence[Record], weight: f
 
     misfit = _series(records, lambda r: r.estimate.prevalence if r.estimate.fits is False else None)
     if not np.isnan(misfit).all():
-        ring = {"markerfacecolor": "white", "markeredgewidth": 1.6 * weight, "zorder": 5}
+        ring: dict[str, Any] = {
+            "markerfacecolor": "white",
+            "markeredgewidth": 1.6 * weight,
+            "zorder": 5,
+        }
         axes.plot(places, misfit, "o", color=AMBER, ms=6 * weight, label="Fit check failed", **ring)
 
     invalid = places[[record.judgement is None for record in records]]
     if invalid.size:
-        on_axis = {"transform": axes.get_xaxis_transform(), "clip_on": False}
+        on_axis: dict[str, Any] = {"transform": axes.get_xaxis_transform(), "clip_on": False}
         axes.plot(invalid, 0 * invalid, "X", color=INK, ms=7, label="Invalid batch", **on_axis)
 
 
@@ -182,7 +185,7 @@ def _draw_drift(
     names = set(starts if alerted is None else alerted)
     alerts = places[[record.batch in names for record in records]]
     if alerts.size:
-        on_top = {"transform": axes.get_xaxis_transform(), "clip_on": False}
+        on_top: dict[str, Any] = {"transform": axes.get_xaxis_transform(), "clip_on": False}
         axes.vlines(alerts, 0, 1, color=RED, lw=0.9, **on_top)
         axes.plot(alerts, np.ones(alerts.size), "v", color=RED, ms=8, label="Alert", **on_top)
 
@@ -206,6 +209,6 @@ def _draw_changes(axes: Axes, places: Floats, records: Sequence[Record]) -> None
         half_width = 0.0042 * len(note) * (right - left)
         centre = min(max(place, left + half_width), right - half_width)
         if centre + half_width <= free_until + 1e-9:
-            above = {"transform": axes.get_xaxis_transform(), "ha": "center"}
+            above: dict[str, Any] = {"transform": axes.get_xaxis_transform(), "ha": "center"}
             axes.text(centre, 1.03, note, size=8.5, color=INK, **above, **as_text())
             free_until = centre - half_width

@@ -21,7 +21,7 @@ def score_chart(batch: str, histogram: Histogram, rescaler: Callable[[Floats], F
         f"to {after @ shares:.3g}.",
     )
     edges = np.linspace(0, 1, _BARS + 1)
-    scored, rescaled = (bar_shares(scores, shares, _BARS) for scores in (before, after))
+    scored, rescaled = (_per_bar(scores, shares) for scores in (before, after))
     floor = min(scored[scored > 0].min(), rescaled[rescaled > 0].min(), 0.02) / 2
     axes.stairs(scored, edges, fill=True, color=MUTED, alpha=0.3, label="As scored")
     axes.stairs(rescaled, edges, color=BLUE, linewidth=2, label="Rescaled")
@@ -35,8 +35,7 @@ def score_chart(batch: str, histogram: Histogram, rescaler: Callable[[Floats], F
     return png(axes)
 
 
-def bar_shares(scores: Floats, shares: Floats, bars: int) -> Floats:
-    """The shares summed into even bars over [0, 1]."""
+def _per_bar(scores: Floats, shares: Floats) -> Floats:
     # A forest's round scores lie on the bars' edges, and their bins' centres on either side.
-    bar = np.minimum((scores + 0.001) * bars, bars - 1).astype(int)
-    return np.bincount(bar, shares, bars)
+    bar = np.minimum((scores + 0.001) * _BARS, _BARS - 1).astype(int)
+    return np.bincount(bar, shares, _BARS).astype(float)

@@ -77,8 +77,9 @@ def find_sets(client: MlflowClient, found: Located, names: Metrics | None) -> li
     per_dataset: dict[Dataset | None, dict[str, list[Metric]]] = defaultdict(dict)
     for metric in sorted(_readings(client, found, wanted), key=lambda m: (m.step, m.timestamp)):
         if not about_training(metric.key) and not about_training(metric.dataset_name or ""):
-            dataset = metric.dataset_name and Dataset(metric.dataset_name, metric.dataset_digest)
-            per_dataset[dataset or None].setdefault(metric.key, []).append(metric)
+            name, digest = metric.dataset_name, metric.dataset_digest or ""
+            dataset = Dataset(name, digest) if name else None
+            per_dataset[dataset].setdefault(metric.key, []).append(metric)
     return [
         metric_set
         for dataset, histories in per_dataset.items()

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import Any
 from urllib.parse import quote
 
 from mlflow import MlflowClient
@@ -104,13 +105,13 @@ def _of_version(client: MlflowClient, version: ModelVersion) -> Located:
     name, number = version.name, str(version.version)
     # `model_id` comes back empty, so the source is the only way to the logged model.
     for _ in range(_MAX_COPIES):
-        if not (copied := _REGISTERED.fullmatch(version.source)):
+        if not (copied := _REGISTERED.fullmatch(source := version.source or "")):
             break
         version = _registered_version(client, *copied.groups())
 
-    if match := _LOGGED.fullmatch(version.source) or _MODEL_FOLDER.fullmatch(version.source):
+    if match := _LOGGED.fullmatch(source) or _MODEL_FOLDER.fullmatch(source):
         found = _of_logged_model(client, match[1], version.run_id)
-    elif match := _RUN.fullmatch(version.source):
+    elif match := _RUN.fullmatch(source):
         found = _of_run(client, *match.groups())
     elif version.run_id:
         found = _of_run(client, version.run_id, "")
@@ -166,7 +167,7 @@ def _of_run(client: MlflowClient, run_id: str, model_name: str) -> Located:
 
 def run_models(client: MlflowClient, run: Run) -> list[LoggedModel]:
     """The models that a run logged or evaluated, except those deleted since."""
-    links = [
+    links: list[Any] = [
         *(run.outputs.model_outputs if run.outputs else []),
         *(run.inputs.model_inputs if run.inputs else []),
     ]
