@@ -1,15 +1,13 @@
 """A column's cells as numbers or as labels, whatever type the file gave them."""
 
-import json
-import re
 from collections.abc import Sequence
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from prevops._core.cell_names import as_text, name_of
 from prevops._core.histogram import Floats, Integers
 
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "-", ".")
@@ -18,7 +16,6 @@ NO = ("0", "false", "no", "f", "n")
 UNREADABLE = np.inf  # outside every scale's range, so it is refused together with such values
 
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$"
-_WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))\.0")
 
 
 def numbers(array: pa.Array, *, in_percent: bool = False) -> Floats:
@@ -56,26 +53,6 @@ def names(values: pa.Array) -> list[str | None]:
     if values.type == pa.float32():  # or 0.1 would be called 0.10000000149
         values = values.cast(pa.string()).cast(pa.float64())
     return [name_of(value) for value in values.to_pylist()]
-
-
-def name_of(value: Any) -> str | None:
-    if value is None or value != value:
-        return None
-    if isinstance(value, float | Decimal) and abs(value) < 2**63 and value == int(value):
-        return str(int(value))
-    text = as_text(value).strip()
-    if text in ("True", "TRUE", "False", "FALSE"):
-        return text.lower()
-    whole = _WHOLE_NUMBER.fullmatch(text)  # pandas writes 7 so once its column has a gap
-    return whole[1] if whole else text or None
-
-
-def as_text(value: Any) -> str:
-    if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
-    if isinstance(value, bool | list | tuple | dict):
-        return json.dumps(value, default=as_text, ensure_ascii=False)
-    return str(value)
 
 
 def array_of(values: Sequence[Any]) -> pa.Array:

@@ -7,9 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from prevops._batches.batch import Chunk
-from prevops._batches.cells import UNREADABLE, labels, name_of, names, numbers
+from prevops._batches.cells import UNREADABLE, labels, names, numbers
 from prevops._batches.columns import column, fields_of, plain
 from prevops._config.source import Source
+from prevops._core.cell_names import name_of
 from prevops._core.errors import InvalidBatch
 from prevops._core.histogram import Floats, Integers
 

@@ -7,9 +7,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from prevops._batches.batch import Chunk
-from prevops._batches.cells import MISSING_WORDS, NO, YES, labels, name_of, names, numbers
+from prevops._batches.cells import MISSING_WORDS, NO, YES, labels, names, numbers
 from prevops._batches.columns import column, column_and_parent
 from prevops._config.source import Source
+from prevops._core.cell_names import name_of
 from prevops._core.errors import InvalidBatch
 from prevops._core.histogram import Floats
 

@@ -12,9 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from prevops._batches.cells import as_text, text_of
+from prevops._batches.cells import text_of
 from prevops._batches.schemas import common_schema, conform
 from prevops._batches.threads import in_threads
+from prevops._core.cell_names import as_text
 from prevops._core.errors import ConfigError, InvalidBatch
 
 _SUFFIX = re.compile(

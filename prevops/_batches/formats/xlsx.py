@@ -12,7 +12,6 @@ import openpyxl
 import pyarrow as pa
 
 from prevops._batches.batch import Chunk, File, Wanted
-from prevops._batches.cells import as_text
 from prevops._batches.columns import positions
 from prevops._batches.formats.header import (
     SAMPLE_ROWS,
@@ -24,6 +23,7 @@ from prevops._batches.formats.header import (
 )
 from prevops._batches.limits import check_columns
 from prevops._batches.storage import open_file
+from prevops._core.cell_names import as_text
 from prevops._core.errors import InvalidBatch
 
 _CHUNK_CELLS = 500_000

@@ -7,10 +7,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from prevops._batches.batch_column import batch_of
-from prevops._batches.cells import name_of
 from prevops._batches.groups import Groups, count_into
 from prevops._batches.sql.database import Database, Expression, connect
 from prevops._config.source import Source
+from prevops._core.cell_names import name_of
 
 
 def groups_in_table(source: Source) -> Groups:
