@@ -1,8 +1,10 @@
+import logging
 import os
 
 import pytest
 
 from tests.servers import mlflow_serving, postgres_serving
+from tests.slack import slack_serving
 
 os.environ.update(
     DO_NOT_TRACK="true",
@@ -28,6 +30,47 @@ def postgres_url():
 def mlflow_server(tmp_path_factory):
     with mlflow_serving(tmp_path_factory.mktemp("mlflow-server")) as url:
         yield url
+
+
+@pytest.fixture
+def slack(monkeypatch):
+    with slack_serving() as stand_in:
+        monkeypatch.setenv("SLACK_WEBHOOK_URL", stand_in.webhook)
+        yield stand_in
+
+
+@pytest.fixture(scope="session")
+def fraud_store(tmp_path_factory):
+    """A SQLite store that holds models:/fraud@champion."""
+    from prevops._tracking.client import connect
+    from tests.sites import register
+
+    uri = f"sqlite:///{tmp_path_factory.mktemp('store')}/mlflow.db"
+    connect(uri, create=True)
+    register(uri, "fraud")
+    return uri
+
+
+@pytest.fixture
+def full_site(tmp_path, fraud_store, slack):
+    from tests.sites import Site
+
+    return Site(tmp_path, fraud_store)
+
+
+@pytest.fixture
+def site(full_site, monkeypatch):
+    """Without the charts, which would take most of the time of every run."""
+    monkeypatch.setattr("prevops._pipeline.sequence.log_charts", lambda monitor: None)
+    return full_site
+
+
+@pytest.fixture(autouse=True)
+def _logs_reach_caplog():
+    """The CLI takes over prevops's logger, and tests share a process."""
+    yield
+    log = logging.getLogger("prevops")
+    log.handlers, log.propagate = [], True
 
 
 def pytest_sessionfinish(session):

@@ -14,10 +14,10 @@ from prevops._batches.scan import model_versions, scan_batch
 from prevops._config.monitor import Config
 from prevops._core.errors import InputError, InvalidBatch, PrevopsError, Unavailable
 from prevops._core.fingerprint import Fingerprint, fingerprint
-from prevops._core.fit import check_fit
 from prevops._core.histogram import bin_scores
 from prevops._core.judge import Part, judge_batch
 from prevops._core.judgement import Judgement
+from prevops._core.mismatch import other_cutoff, refuse_mirrored
 from prevops._core.record import ModelUsed, Record, RescaledScores
 from prevops._core.rescale import Rescaler, rescaler
 from prevops._core.scan import Scan
@@ -56,13 +56,8 @@ def scan(config: Config, batch: Batch, find: FindModel) -> Scanned:
     cutoffs = {version: model.evidence.cutoff for version, model in models.items()}
     scans = scan_batch(config.source, batch, cutoffs, segments=config.segments, dask=config.dask)
     for version, part in scans.items():
-        if not config.source.scale and check_fit(part.whole, models[version].evidence).mirrored:
-            raise InvalidBatch(
-                f"Batch {batch.name}: the scores in {config.source.score!r} mirror validation's, "
-                "so they look like the other class's probabilities. Point source.score at the "
-                "positive class's column, or set source.scale to complement to use one minus "
-                "this one, or to probability if it is right as it is."
-            )
+        if not config.source.scale:
+            refuse_mirrored(f"Batch {batch.name}", part.whole, models[version].evidence)
     largest_first = dict(sorted(scans.items(), key=lambda pair: -pair[1].whole.rows))
     return Scanned(batch, largest_first, models, fingerprint(scans, cutoffs))
 
@@ -83,6 +78,11 @@ def judged(
     parts = [Part(models[version].evidence, part) for version, part in scans.items()]
     settings = config.drift.settings()
     first, *others = (part.whole for part in scans.values())
+    doubts = [note for version in scans for note in models[version].notes]
+    if config.source.prediction and config.source.score:
+        doubts += [
+            doubt for part in parts for doubt in other_cutoff(part.scan.whole, part.evidence)
+        ]
     return Record(
         batch=batch.name,
         time=batch.time,
@@ -92,6 +92,7 @@ def judged(
         histogram=sum(others, first),
         fingerprint=scanned.fingerprint,
         accepted=accept,
+        warnings=tuple(dict.fromkeys(doubts)),
     )
 
 

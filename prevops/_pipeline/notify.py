@@ -2,10 +2,10 @@
 
 import json
 import logging
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from datetime import timedelta
+from time import sleep
 
 from prevops._config.monitor import Config
 from prevops._config.secrets import scrub
@@ -91,7 +91,7 @@ def _deliver(monitor: Monitor, slack: Slack, machine: str) -> None:
     while state.owed and not state.muted(now()):
         claim = state.claim
         if claim and claim.machine != machine and now() < claim.until:
-            time.sleep(1)  # its holder will deliver, or the claim will expire
+            sleep(1)  # its holder will deliver, or the claim will expire
             ledger.refresh()
         elif delivery := _sent_but_not_recorded(monitor):
             ledger.append(Entry(at=now(), delivery=delivery))

@@ -1,6 +1,7 @@
 """The charts that go to MLflow and Slack."""
 
 from prevops._core.record import Record
+from prevops._core.state import order_of
 from prevops._pipeline import measure
 from prevops._pipeline.monitor import Monitor
 from prevops._tracking.artifacts import CHART, SCORE_CHART, log_file
@@ -13,7 +14,10 @@ def chart(monitor: Monitor) -> bytes:
     from prevops._reports.chart import prevalence_chart
 
     config, state = monitor.config, monitor.ledger.state
-    records = read_records(monitor.ledger, state.valid[-CHARTED_BATCHES:])
+    shown = state.valid[-CHARTED_BATCHES:]
+    invalid = [filed for filed in state.filed.values() if filed.status == "invalid"]
+    latest = sorted(shown + invalid, key=order_of)[-CHARTED_BATCHES:]
+    records = read_records(monitor.ledger, latest)
     return prevalence_chart(config.name, records, limits=config.drift.limits, alerted=state.alerted)
 
 

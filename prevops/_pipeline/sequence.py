@@ -10,6 +10,7 @@ from typing import Any
 
 from prevops._batches.find import Batch, find_batches
 from prevops._batches.labels import label_stamps
+from prevops._batches.rewrite import check_output
 from prevops._config.monitor import Config
 from prevops._config.secrets import scrub
 from prevops._core.alerts import ALARMS, Notice
@@ -98,6 +99,8 @@ def _work_through(
 
 
 def _find(config: Config) -> tuple[dict[str, Batch], dict[str, str]]:
+    if config.rescaled.path:
+        check_output(config.source, config.rescaled.path)
     listing = find_batches(config.source, now())
     for name, reason in listing.waiting[-5:]:
         log.info("Batch %s waits: %s", name, reason)

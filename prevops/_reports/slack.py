@@ -1,10 +1,10 @@
 """Deliver a message to Slack, or raise. No error holds the webhook's URL or the token."""
 
 import logging
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from http.client import HTTPException
+from time import sleep
 from typing import Any
 
 from slack_sdk import WebClient, WebhookClient
@@ -64,7 +64,7 @@ def send(slack: Slack, message: Message, thread: str | None = None) -> str | Non
             return answer.thread
         if not answer.may_pass or attempt == ATTEMPTS - 1 or answer.pause(attempt) > LONGEST_PAUSE:
             break
-        time.sleep(answer.pause(attempt))
+        sleep(answer.pause(attempt))
     said = scrub(f"HTTP {answer.status}, {answer.error}" if answer.status else answer.error)[:200]
     if answer.may_pass:
         raise Unavailable(f"Slack did not take the message ({said}).")

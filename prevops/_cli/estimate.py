@@ -1,0 +1,88 @@
+"""`prevops estimate`. With rates given, it loads neither MLflow nor pandas."""
+
+import os
+import re
+import sys
+from argparse import Namespace
+from dataclasses import asdict, replace
+
+from prevops._batches.find import single_file
+from prevops._batches.scan import scan_batch
+from prevops._core.errors import ConfigError, InputError, PrevopsError
+from prevops._core.estimators import estimate_histogram
+from prevops._core.evidence import Evidence, evidence_from_rates
+from prevops._core.mismatch import other_cutoff, refuse_mirrored
+from prevops._core.result import Estimate
+
+_SOURCE = ("score", "prediction", "positive", "scale", "columns", "sheet", "max_missing")
+_RATES = ("recall", "specificity", "positives", "negatives")
+_FIT = {True: "fits validation", False: "does NOT fit validation", None: "not tested"}
+
+
+def main(args: Namespace) -> int:
+    try:
+        estimate = _estimate(args)
+    except PrevopsError as error:
+        raise type(error)(_as_flags(str(error))) from None
+    if args.json:
+        import json
+
+        print(json.dumps(asdict(estimate), indent=2, allow_nan=False))
+        return 0
+    interval = f"95% interval {estimate.low:.4f} to {estimate.high:.4f}"
+    print(f"prevalence  {estimate.prevalence:.4f}  ({interval}, {estimate.method})")
+    print(f"apparent    {estimate.apparent:.4f}  (the share flagged, of {estimate.rows:,} rows)")
+    print(f"fit check   {_FIT[estimate.fits]}")
+    for warning in estimate.warnings:
+        print(f"warning: {warning}", file=sys.stderr)
+    return 0
+
+
+def _estimate(args: Namespace) -> Estimate:
+    if not args.score and not args.prediction:
+        raise ConfigError("Give --score, the column of scores, or --prediction, that of labels.")
+    evidence, doubts = _of_model(args) if args.model else _of_rates(args)
+    given = {key: getattr(args, key) for key in _SOURCE if getattr(args, key) is not None}
+    source, batch = single_file(args.file, **given)
+    scan = scan_batch(source, batch, {None: evidence.cutoff})[None]
+    if not source.scale:
+        refuse_mirrored(args.file, scan.whole, evidence)
+    if source.score and source.prediction:
+        doubts += other_cutoff(scan.whole, evidence)
+    if scan.missing:
+        doubts.append(f"{scan.missing:,} rows have no score and were skipped.")
+    estimate = estimate_histogram(scan.whole, evidence)
+    return replace(estimate, warnings=(*estimate.warnings, *map(_as_flags, doubts)))
+
+
+def _of_rates(args: Namespace) -> tuple[Evidence, list[str]]:
+    if args.recall is None or args.specificity is None:
+        raise ConfigError("Give --recall and --specificity, or --model to take them from MLflow.")
+    try:
+        rates = {key: getattr(args, key) for key in _RATES}
+        evidence = evidence_from_rates(**rates, threshold=args.threshold)
+    except InputError as error:
+        raise ConfigError(str(error)) from None
+    assumed = "No --threshold was given, so scores above 0.5 were assumed to be flagged."
+    return evidence, [assumed] if evidence.threshold_assumed and not args.prediction else []
+
+
+def _of_model(args: Namespace) -> tuple[Evidence, list[str]]:
+    from prevops._config.model import Model
+    from prevops._tracking.client import answering, connect
+    from prevops._tracking.models import resolve_model
+
+    if any(getattr(args, key) is not None for key in _RATES):
+        raise ConfigError("Give either --model, or --recall and --specificity, but not both.")
+    if args.threshold is not None and not 0 <= args.threshold <= 1:
+        raise ConfigError(f"--threshold is {args.threshold:g}. It must lie between 0 and 1.")
+    client = connect(os.environ.get("MLFLOW_TRACKING_URI") or "sqlite:///mlflow.db")
+    with answering():
+        model = resolve_model(client, Model(uri=args.model, threshold=args.threshold))
+    return model.evidence, list(model.notes)
+
+
+def _as_flags(message: str) -> str:
+    """Messages name config keys, and this command has flags in their place."""
+    keys = rf"\b(?:source\.({'|'.join(_SOURCE)})|model\.(threshold))\b"
+    return re.sub(keys, lambda key: "--" + (key[1] or key[2]).replace("_", "-"), message)
