@@ -56,12 +56,12 @@ def join_labels(
     if (found < 0).any():
         every_id = all_ids()
         if len(changed := ids.filter(_positions(ids, every_id) < 0)):
-            keys, batch_keys = _as_numbers(ids), _as_numbers(batch_ids)
-            _refuse_unknown(path, ids, _positions(keys, _as_numbers(every_id)) < 0, every_id)
+            keys, batch_keys = _loosely(ids), _loosely(batch_ids)
+            _refuse_unknown(path, ids, _positions(keys, _loosely(every_id)) < 0, every_id)
             found = _positions(keys, batch_keys)
             warnings.append(
-                f"Audit ids such as {listed(changed[:1])} were matched by their numeric value. "
-                "A spreadsheet may have dropped their leading zeros."
+                f"Audit ids such as {listed(changed[:1])} were matched though written differently. "
+                "A spreadsheet may have dropped leading zeros, or encoded accents anew."
             )
     scored = found >= 0
     if not scored.all():
@@ -94,8 +94,9 @@ def _positions(ids: pa.Array, among: pa.Array) -> Integers:
     return pc.index_in(ids, among).fill_null(-1).to_numpy()
 
 
-def _as_numbers(ids: pa.Array) -> pa.Array:
+def _loosely(ids: pa.Array) -> pa.Array:
     """007, 7 and 7.0 become one. Longer numbers are left, as a spreadsheet rounds those."""
+    ids = pc.utf8_normalize(ids, "NFD")
     return pc.replace_substring_regex(ids, r"^\+?0*(\d{1,15})([.,]0{1,2})?$", r"\1")
 
 

@@ -54,11 +54,13 @@ def read_sheet(labels: Labels, path: str, positive_class: str | None = None) -> 
     words = [_word(spelling) for spelling in spellings.to_pylist()]
     used = set(words) - _NO_LABEL
     meanings, warnings = _meanings(used, positive_class and _word(positive_class))
-    if strange := used - set(meanings):
-        row = np.isin(codes, [words.index(word) for word in strange]).argmax()
+    unread = used - set(meanings)
+    if strange := [code for code, word in enumerate(words) if word in unread]:
+        strange.sort(key=np.bincount(codes).__getitem__)  # the rarest is the likeliest slip
+        example = ids.filter(codes == strange[0])[:1]
         raise InvalidBatch(
-            f"{path}: id {listed(ids[row : row + 1])} has the label "
-            f"{listed(spellings[codes[row] : codes[row] + 1])}. {how_to_label(positive_class)}"
+            f"{path}: the label {listed(spellings.take(strange))} cannot be read, as at id "
+            f"{listed(example)}. {how_to_label(positive_class)}"
         )
     values = np.array([meanings.get(word, np.nan) for word in words])[codes]
     filled = ~np.isnan(values)
@@ -82,8 +84,11 @@ def how_to_label(positive_class: str | None) -> str:
 def _word(spelling: str | None) -> str:
     """One spelling for YES and yes, and for 1, 1.0 and 1,00."""
     word = (spelling or "").strip().strip("'\"").casefold()
-    whole, _, decimals = word.replace(",", ".").partition(".")
-    return whole if whole.isdigit() and not decimals.strip("0") else word
+    try:
+        number = float(word.replace(",", "."))
+    except ValueError:
+        return word
+    return str(int(number)) if number.is_integer() else word
 
 
 def _meanings(

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from prevops._core.audit_interval import weighted_interval
 from prevops._core.audit_plan import Plan, allocate, plan_audit
 from prevops._core.audit_result import Audit, Stratum
-from prevops._core.audit_selection import looks_stratified, selection_problem
+from prevops._core.audit_selection import looks_stratified, selection_problem, selection_warnings
 from prevops._core.errors import InputError
 from prevops._core.evidence import Evidence
 from prevops._core.histogram import Floats, Integers
@@ -131,5 +131,5 @@ def _estimate(
         rows=int(rows.sum()),
         method="audited",
         fits=None,
-        warnings=(),
+        warnings=selection_warnings(plan, labelled, positives),
     )

@@ -12,6 +12,7 @@ from prevops._core.histogram import Floats
 
 FEWEST_LABELS = 10
 FALSE_ACCUSATIONS = 0.001  # what each test may cost
+_SUSPICIOUSLY_MANY = 10  # positives expected where none was found
 
 _NOT_RANDOM = "The labels are not a random sample of the batch"
 _FIX = "Label rows chosen at random, flagged or not, such as those that `prevops audit` draws."
@@ -33,6 +34,21 @@ def selection_problem(plan: Plan, labelled: Floats, positives: Floats) -> str | 
         )
     finding = _missing_side(plan, labelled) or _lopsided(plan, labelled)
     return finding and f"{_NOT_RANDOM}: {finding}. {_FIX}"
+
+
+def selection_warnings(plan: Plan, labelled: Floats, positives: Floats) -> tuple[str, ...]:
+    """Reviews of flagged rows, with 0 put in for all the rest, look like full labels."""
+    expected, flagged = labelled * plan.chance, plan.flagged
+    if positives[~flagged].any() or not positives.any():
+        return ()
+    missed = expected[~flagged].sum() * positives.sum() / expected[flagged].sum()
+    if missed < _SUSPICIOUSLY_MANY:
+        return ()
+    return (
+        f"No unflagged row is labelled positive, where validation's recall implies about "
+        f"{missed:,.0f}. If rows that nobody reviewed were filled in as negative, the labels are "
+        "not a random sample and this rate is too low. Leave such rows without a label.",
+    )
 
 
 def looks_stratified(plan: Plan, labelled: Floats) -> bool:

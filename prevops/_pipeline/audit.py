@@ -103,12 +103,13 @@ def measure_audit(config: Config, batch: Batch, evidence: Evidence) -> Audit:
     audit = audit_labels(_plan(rows, evidence), joined)
     if audit.estimate is None:
         return replace(audit, problem=f"{path}: {audit.problem}")
+    warnings = (*audit.estimate.warnings, *sheet.warnings, *warnings)
     if sheet.blank and len(sheet.ids) + sheet.blank < len(ids):
         warnings += (
             f"{sheet.blank:,} of the audit's {len(sheet.ids) + sheet.blank:,} rows have no label. "
             "That is harmless unless they were skipped for being hard, or for their answer.",
         )
-    return replace(audit, estimate=replace(audit.estimate, warnings=sheet.warnings + warnings))
+    return replace(audit, estimate=replace(audit.estimate, warnings=warnings))
 
 
 def _given_columns(config: Config, labels: Labels) -> list[str]:

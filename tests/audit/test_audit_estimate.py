@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 from scipy.stats import binom, binomtest
 
+import prevops
 from prevops._core.audit import audit_labels, audit_rows, foresee
 from prevops._core.audit_interval import weighted_interval
 from prevops._core.audit_plan import allocate, draw, plan_audit
 from prevops._core.errors import InputError
+from prevops._core.validation import validation_of
 from tests.audit.batches import EVIDENCE, labels_of, planned, scored, simple, stratified
 
 
@@ -175,3 +177,32 @@ def test_chosen_labels_never_pass_for_a_random_sample(choose, message):
     scores, truth = scored(rng, 4000, 0.1)
     with pytest.raises(InputError, match=message):
         audit_rows(scores, labels_of(truth, choose(rng, scores, truth)), EVIDENCE)
+
+
+def test_unreviewed_rows_filled_in_as_negative_are_pointed_out():
+    scores, truth = scored(np.random.default_rng(10), 4000, 0.1)
+    (warning,) = audit_rows(scores, truth * (scores >= 0.5), EVIDENCE).warnings
+    assert "rows that nobody reviewed" in warning
+    assert audit_rows(scores, truth, EVIDENCE).warnings == ()
+
+
+@pytest.mark.parametrize("sampler", [simple, stratified])
+def test_estimate_takes_both_kinds_of_sample(sampler):
+    rng = np.random.default_rng(11)
+    scores, truth = scored(rng, 20_000, 0.05, shift=1.5)
+    labels = labels_of(truth, sampler(rng, planned(scores), 1000))
+    validation = validation_of(EVIDENCE)
+    assert prevops.estimate(scores, validation).low > 0.1
+    estimate = prevops.estimate(scores, validation, labels=labels)
+    assert estimate.method == "audited"
+    assert 0.03 < estimate.low < 0.05 < estimate.high < 0.07
+
+
+def test_estimate_refuses_chosen_labels_or_does_without_them():
+    scores, truth = scored(np.random.default_rng(12), 4000, 0.1)
+    labels, validation = np.where(scores >= 0.5, truth, np.nan), validation_of(EVIDENCE)
+    with pytest.raises(prevops.PrevopsError, match="not a random sample"):
+        prevops.estimate(scores, validation, labels=labels, method="audited")
+    estimate = prevops.estimate(scores, validation, labels=labels)
+    assert estimate.method == "rogan-gladen"
+    assert "not a random sample" in estimate.warnings[-1]
