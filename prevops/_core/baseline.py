@@ -18,6 +18,7 @@ class Baseline:
 
     points: tuple[Point, ...] = ()
     former: tuple[Point, ...] = ()  # from before an accept
+    learned: bool = False  # it has been full, though it may since have lost batches
 
     @classmethod
     def recalled(cls, points: Sequence[Point], remembers: Sequence[str]) -> Baseline:
@@ -25,7 +26,8 @@ class Baseline:
         memory = points[-1].row.memory
         masks = (int(memory.baseline, 16), int(memory.former, 16))
         names = [{name for bit, name in enumerate(remembers) if mask >> bit & 1} for mask in masks]
-        return cls(*(tuple(p for p in points if p.batch in held) for held in names))
+        own, former = (tuple(p for p in points if p.batch in held) for held in names)
+        return cls(own, former, memory.learned and bool(own))
 
     @property
     def batches(self) -> list[str]:
@@ -37,10 +39,7 @@ class Baseline:
             f"{sum({bits.get(point.batch, 0) for point in points}):x}"
             for points in (self.points, self.former)
         )
-        return replace(memory, baseline=baseline, former=former)
-
-    def is_learning(self, size: int) -> bool:
-        return len(self.points) < size and not self.former
+        return replace(memory, baseline=baseline, former=former, learned=self.learned)
 
     def learn(self, point: Point, size: int) -> Baseline:
         """Once it is full, it takes only the first few batches of a kind that it has not seen."""
@@ -48,11 +47,14 @@ class Baseline:
             return self
         if len(self.points) < size:
             full = len(self.points) + 1 == size
-            return Baseline((*self.points, point), () if full else self.former)
+            return Baseline(
+                (*self.points, point), () if full else self.former, self.learned or full
+            )
         alike = sum((p.model, p.weekend) == (point.model, point.weekend) for p in self.points)
         if point.model is None or alike >= min(ANCHORS, size // 4 + 1):
             return self
-        return Baseline((*self.points[:size], *(*self.points[size:], point)[-2 * ANCHORS :]))
+        anchors = (*self.points[size:], point)[-2 * ANCHORS :]
+        return Baseline((*self.points[:size], *anchors), learned=True)
 
     def without(self, points: Sequence[Point]) -> Baseline:
         return replace(self, points=tuple(p for p in self.points if p not in points))
@@ -61,7 +63,7 @@ class Baseline:
         """Start again from the latest of these batches."""
         points = tuple(level[-min(ANCHORS, size - 1) :])
         older = self.without(level).points
-        return Baseline(points, max(older, self.former, key=len)[:size])
+        return Baseline(points, max(older, self.former, key=len)[:size], self.learned)
 
 
 def to_remember(baselines: Iterable[Baseline], size: int) -> tuple[str, ...]:

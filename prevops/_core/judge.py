@@ -17,8 +17,8 @@ from prevops._core.limits import beyond_limits, undecided
 from prevops._core.measure import Part, audited_reading, measure, segments_of
 from prevops._core.result import Estimate
 from prevops._core.scan import Segment
-from prevops._core.series import Point
-from prevops._core.verdict import Verdict, against_baseline, points_since
+from prevops._core.series import Point, points_since
+from prevops._core.verdict import Case, Verdict, against_baseline
 
 __all__ = [
     "RECENT",
@@ -72,7 +72,7 @@ def clearly_back(row: Row, settings: DriftSettings) -> bool:
     """Whether a row leaves so little doubt that recovery can be announced at once."""
     least, most = settings.limits if settings.limits and row.segment is None else (None, None)
     inside = (least or 0) <= row.best.low and (most is None or row.best.high <= most)
-    return row.status in ("stable", "learning") and row.memory.back and inside
+    return row.status in ("stable", "learning") and not row.memory.doubt and inside
 
 
 def _history(earlier: Sequence[Judgement]) -> History:
@@ -94,17 +94,13 @@ def _judged(
     points = _points(measured)
     recent = {judgement.batch for judgement in earlier[-RECENT:]}
     baselines = _baselines(measured, earlier, history, settings)
-    verdicts = [
-        _verdict(
-            point,
-            [past for past in history.get(point.row.segment, ()) if past.batch in recent],
-            baselines.get(point.row.segment, Baseline()),
-            settings,
-            # The segments together raise no more false alerts than the whole does.
-            rivals=len(points) - 1 if point.row.segment else 1,
-        )
-        for point in points
-    ]
+    verdicts = []
+    for point in points:
+        segment = point.row.segment
+        past = [past for past in history.get(segment, ()) if past.batch in recent]
+        # The segments together raise no more false alerts than the whole does.
+        case = Case(point, past, settings, rivals=len(points) - 1 if segment else 1)
+        verdicts.append(_verdict(case, baselines.get(segment, Baseline())))
     # What is remembered has a limit, so the rows that can least spare their baseline come first.
     by_need = sorted(
         zip(points, verdicts, strict=True),
@@ -152,10 +148,9 @@ def _baselines(
     return baselines
 
 
-def _verdict(
-    point: Point, recent: Sequence[Point], baseline: Baseline, settings: DriftSettings, rivals: int
-) -> Verdict:
-    verdict = against_baseline(point, recent, baseline, settings, rivals)
+def _verdict(case: Case, baseline: Baseline) -> Verdict:
+    point, recent, settings = case.point, case.recent, case.settings
+    verdict = against_baseline(case, baseline)
     if settings.limits and point.row.segment is None:
         if change := beyond_limits(point, recent, settings.limits):
             return replace(verdict, status="drifted", change=change)

@@ -52,9 +52,11 @@ class Memory:
     # Sets of batches, as hexadecimal bit masks over the judgement's `remembers`.
     baseline: str = "0"
     former: str = "0"  # the baseline before an accept, which still shows how the rate wobbles
+    learned: bool = False  # the baseline has been full
     since: str | None = None  # the start of the drifted stretch, while there is one
     rising: bool = False
-    back: bool = True  # no doubt is left from a stretch that has just ended
+    faded: bool = False  # a stretch ended here for want of evidence, with no clear return
+    doubt: bool = False  # one did so here or just before
 
 
 @dataclass(frozen=True, kw_only=True)

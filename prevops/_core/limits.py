@@ -6,8 +6,7 @@ from collections.abc import Sequence
 
 from prevops._core.drift_settings import Limits
 from prevops._core.judgement import Change
-from prevops._core.series import Point
-from prevops._core.verdict import mean_rate, points_since
+from prevops._core.series import Point, mean_rate, points_since
 
 
 def crossed(low: float, high: float, limits: Limits) -> float | None:

@@ -11,15 +11,19 @@ from __future__ import annotations
 import itertools
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from prevops._core.histogram import Floats
 from prevops._core.series import Mask, Series, median
 
-WOBBLES = 7  # candidate sizes, beside none at all
-PERSISTENCE = {0.0: 0.3, 0.55: 0.5, 0.8: 0.2}  # correlation of neighbouring batches: prior weight
-SEASONS = {(0.0, 0.0): 0.5, (0.25, 0.04): 0.4, (0.3, 0.3): 0.1}  # logit sd of weekend and slot
+WOBBLES = 5  # candidate sizes, beside none at all
+PERSISTENCE = {0.2: 0.45, 0.7: 0.55}  # correlation of neighbouring batches: prior weight
+# Logit sd of the weekend's effect and of the weekday's or hour's: prior weight.
+DAILY = {(0.0, 0.0): 0.5, (0.25, 0.04): 0.4, (0.3, 0.3): 0.1}
+SUB_DAILY = {(0.0, 0.0): 0.2, (0.25, 0.1): 0.3, (0.25, 0.4): 0.5}
+NO_SEASONS = {(0.0, 0.0): 1.0}
 USUAL_WOBBLE = 0.3  # logit sd, above which the prior falls away
 WILD = 3.5  # robust standard deviations
 
@@ -35,15 +39,21 @@ class Scale:
     knee: Floats  # the rate at which sampling and wobble are equally large
 
     def residual(self, rate: Floats) -> Floats:
-        return (self._bent(rate) - self._bent(self.centre)) / self._slope()
+        return (self._bent(rate) - self._origin) / self._slope
 
-    def rate(self, residual: Floats | float) -> Floats:
-        half = np.clip(self._bent(self.centre) + residual * self._slope(), -60, 60) / 2
-        return 0.5 + np.sinh(half) * np.hypot(self.knee, 0.5 / np.cosh(half))
+    def rate(self, residual: float) -> float:
+        """The inverse, for the last batch."""
+        half = min(max(self._origin[-1] + residual * self._slope[-1], -60), 60) / 2
+        return 0.5 + math.sinh(half) * math.hypot(self.knee[-1], 0.5 / math.cosh(half))
 
     def _bent(self, rate: Floats) -> Floats:
         return np.arcsinh(rate / self.knee) - np.arcsinh((1 - rate) / self.knee)
 
+    @cached_property
+    def _origin(self) -> Floats:
+        return self._bent(self.centre)
+
+    @cached_property
     def _slope(self) -> Floats:
         return 1 / np.hypot(self.centre, self.knee) + 1 / np.hypot(1 - self.centre, self.knee)
 
@@ -61,13 +71,13 @@ class Noise:
     sizes: Floats  # [candidate, term], as variances
     log_prior: Floats  # [candidate]
 
-    @property
+    @cached_property
     def wobble(self) -> Floats:
         """Each candidate's variance between batches."""
         return self.sizes[:, : len(PERSISTENCE)].sum(axis=1)
 
     def covariance(self, sizes: Floats) -> Floats:
-        return self.known + np.tensordot(sizes, self.shapes, 1)
+        return self.known + np.einsum("t,tij->ij", sizes, self.shapes)
 
 
 def noise_of(series: Series, baseline: Mask, former: Mask) -> Noise:
@@ -98,9 +108,9 @@ def noise_of(series: Series, baseline: Mask, former: Mask) -> Noise:
     known += np.outer(former, former) * (10 * logit[-1]) ** 2
 
     noise = math.sqrt(np.sort(sampling)[len(sampling) // 4]) / logit[-1]
-    sizes, log_prior = _candidates(noise, spread, int(calm.sum()), series.has_seasons)
+    sizes, log_prior = _candidates(noise, spread, int(calm.sum()), series)
     lags = series.lags
-    wobbles = [np.exp(lags * math.log(r)) if r else np.eye(len(lags)) for r in PERSISTENCE]
+    wobbles = [np.exp(lags * math.log(r)) for r in PERSISTENCE]
     shapes = np.array([*wobbles, series.weekend, series.same_slot])
     return Noise(
         series, scale, residuals, sampling, known, shapes, sizes * logit[-1] ** 2, log_prior
@@ -135,7 +145,7 @@ def _wild(series: Series, batches: Mask) -> Mask:
     return far & ~(alike & (np.sign(z)[:, None] * z > np.abs(z)[:, None] / 3 + 1)).any(axis=1)
 
 
-def _candidates(noise: float, spread: float, batches: int, seasons: bool) -> tuple[Floats, Floats]:
+def _candidates(noise: float, spread: float, batches: int, series: Series) -> tuple[Floats, Floats]:
     """Variances of the terms on the logit scale, in a grid around what the baseline suggests."""
     least = max(noise / 3, spread / 4)
     most = math.hypot(noise, spread) * (2 + 12 / batches)
@@ -147,7 +157,7 @@ def _candidates(noise: float, spread: float, batches: int, seasons: bool) -> tup
         zip(wobbles.tolist(), weights.tolist(), strict=True), enumerate(PERSISTENCE.values())
     ):
         terms.append(([wobble * (term == t) for t in range(len(PERSISTENCE))], weight * prior))
-    patterns = SEASONS if seasons else {(0.0, 0.0): 1.0}
+    patterns = SUB_DAILY if series.sub_daily else DAILY if series.has_seasons else NO_SEASONS
     grid = [
         [*wobble, *season, weight * prior]
         for (wobble, weight), (season, prior) in itertools.product(terms, patterns.items())

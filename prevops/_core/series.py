@@ -16,7 +16,7 @@ from prevops._core.judgement import Reading, Row
 Mask = NDArray[np.bool_]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Point:
     """One row in one batch."""
 
@@ -87,7 +87,7 @@ class Series:
         """1 for pairs on the same weekday, or for sub-daily batches, near the same hour."""
         if self._days is None or not self.has_seasons:
             return np.zeros_like(self.lags)
-        if self._step < 0.75:
+        if self.sub_daily:
             return np.exp(-4 * np.sin(np.pi * (self._days[:, None] - self._days)) ** 2)
         weekday = np.floor(self._days) % 7
         return (weekday[:, None] == weekday).astype(np.float64)
@@ -95,6 +95,10 @@ class Series:
     @cached_property
     def has_seasons(self) -> bool:
         return 0 < self._step < 5
+
+    @property
+    def sub_daily(self) -> bool:
+        return 0 < self._step < 0.75
 
     @cached_property
     def _step(self) -> float:
@@ -108,3 +112,17 @@ def median(values: Floats) -> float:
     """numpy's own takes ten times as long on a few dozen values."""
     ordered = np.sort(values)
     return float(ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
+
+
+def points_since(points: Sequence[Point], since: str) -> Sequence[Point]:
+    """All of them, where that batch is no longer among them."""
+    return points[next((i for i, point in enumerate(points) if point.batch == since), 0) :]
+
+
+def mean_rate(points: Sequence[Point]) -> float:
+    rates = [point.row.best.unclipped for point in points]
+    return clipped(np.average(rates, weights=[point.row.estimate.rows for point in points]))
+
+
+def clipped(rate: float) -> float:
+    return min(max(float(rate), 0.0), 1.0)

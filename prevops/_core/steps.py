@@ -5,14 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from prevops._core.histogram import Floats
 from prevops._core.noise import Noise
-from prevops._core.series import Mask
+from prevops._core.series import Mask, median
 
 HEAVY_TAIL = 2.0  # one batch of a window may wobble by this many more variances than the rest
+ENOUGH = 14  # batches to learn the noise from
 
 _erfc = np.vectorize(math.erfc, otypes=[float])
 
@@ -35,6 +37,10 @@ class Forecast:
     excess: Floats  # by how much each batch lies above that
     covariance: Floats  # of the excess, if nothing has changed
     weights: Floats
+
+    @property
+    def level(self) -> float:
+        return float(self.weights @ self.normal / self.weights.sum())
 
     def mean(self, first: int = 0, last: int | None = None) -> tuple[float, float]:
         """The mean excess of some of the batches, and its standard error."""
@@ -72,11 +78,8 @@ class Whitened:
 
     def steps(self) -> list[Step]:
         """Each step's p-value is a mean over the candidates, weighted by restricted likelihood."""
-        products, flat = self._about_the_level(len(self.noise.residuals))
-        precision = np.diagonal(products, axis1=1, axis2=2)[:, 2:]
-        sizes = products[:, 0, 2:] / precision
-        stepped = flat[:, None] + (sizes**2 * precision - np.log(precision)) / 2
-        weights, log_likelihoods = _normalised(stepped)
+        sizes, precision, log_posterior = self._stepped
+        weights, log_likelihoods = _normalised(log_posterior)
         size = (weights * sizes).sum(axis=0)
         heavy = HEAVY_TAIL * self.noise.wobble[:, None] / np.square(self.lengths)
         variances = 1 / precision + heavy + self._skew(size)
@@ -85,9 +88,14 @@ class Whitened:
         return [Step(length, float(s), float(p), float(fit)) for length, s, p, fit in found]
 
     def forecast(self, length: int, learned: Mask) -> Forecast:
-        """Predict the last batches from the learned ones, with the noise seen before them."""
+        """Predict the last batches from the learned ones."""
         noise, first = self.noise, len(self.noise.residuals) - length
-        weights, _ = _normalised(self._about_the_level(first)[1])
+        # A second change among the last batches would pass for noise, so they are left out of its
+        # fit where enough come before them.
+        if length > 1 and first >= ENOUGH:
+            weights, _ = _normalised(self._about_the_level(first)[1])
+        else:
+            weights, _ = _normalised(self._stepped[2][:, self.lengths.index(length)])
         sizes = weights @ noise.sizes
         covariance = noise.covariance(sizes)
         past = np.flatnonzero(learned[:first])
@@ -101,6 +109,14 @@ class Whitened:
         left = covariance[first:, first:] - cross.T @ pull + np.outer(short, short) / level.sum()
         own = noise.sampling[first:] + weights @ noise.wobble
         return Forecast(normal, noise.residuals[first:] - normal, left, 1 / own)
+
+    @cached_property
+    def _stepped(self) -> tuple[Floats, Floats, Floats]:
+        """By candidate and length: the step's size, its precision, and the log posterior."""
+        products, flat = self._about_the_level(len(self.noise.residuals))
+        precision = np.diagonal(products, axis1=1, axis2=2)[:, 2:]
+        sizes = products[:, 0, 2:] / precision
+        return sizes, precision, flat[:, None] + (sizes**2 * precision - np.log(precision)) / 2
 
     def _about_the_level(self, count: int) -> tuple[Floats, Floats]:
         """Over the first batches: the columns' products less their level, and the log posterior."""
@@ -123,8 +139,8 @@ class Whitened:
 
 def likeliest_length(noise: Noise, longest: int) -> int:
     """Where a step fits best, if the batches are taken as independent."""
-    weights = (1 / (noise.sampling + np.median(noise.sampling)))[::-1]
-    centred = noise.residuals[::-1] - np.average(noise.residuals[::-1], weights=weights)
+    weights = (1 / (noise.sampling + median(noise.sampling)))[::-1]
+    centred = noise.residuals[::-1] - weights @ noise.residuals[::-1] / weights.sum()
     inside = np.cumsum(weights)[:longest]
     fit = np.cumsum(weights * centred)[:longest] ** 2 / (inside * (weights.sum() - inside))
     return int(fit.argmax()) + 1

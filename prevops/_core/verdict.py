@@ -7,23 +7,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
-import numpy as np
-
 from prevops._core.baseline import Baseline
 from prevops._core.drift_settings import DriftSettings
 from prevops._core.judgement import Change, Expected, Memory, Status
-from prevops._core.noise import Noise, noise_of
-from prevops._core.series import Mask, Point, Series, median
-from prevops._core.steps import Forecast, Step, Whitened, likeliest_length
+from prevops._core.series import Point, Series, clipped, median, points_since
+from prevops._core.steps import Step, Whitened, likeliest_length
+from prevops._core.window import View, Window
 
 WINDOWS = (1, 2, 4, 7, 10, 14, 21, 28)
-LEVEL = 0.001  # for each window's p-value
+LEVEL = 0.0005  # for each window's p-value
 MARGIN = 1.0  # standard errors by which a change must pass min_change
-GROSS, GROSS_LEVEL = 1.6, 0.02  # the factor, and its p-value, that alerts from the fourth batch on
-SETTLED = 7  # baseline batches from which changes less than gross alert too
-HOLD_ERRORS, HOLD_SHARE = 2.0, 0.75  # a stretch holds while it passes these errors and this share
-RETURN = 4.5  # the log likelihood ratio of normal to drifted that ends a stretch
-RANGE_ERRORS = 3.0
+GROSS = 1.6  # the factor from which a change is gross
+EARLY, GROSS_LEVEL = 10, 0.02  # in so many first batches, a gross change alerts at this p-value
+HOLD_SHARE = 0.75  # of min_change, that keeps a stretch going
+HOLD_ERRORS = 2.7  # and the standard errors that do
+PROVEN, PROVEN_HOLD_ERRORS = 7, 1.7  # fewer do for a gross change that has alerted so many times
+THIN = 8.0  # these standard errors are added, divided by the number of baseline batches
+RETURN = 6.0  # the log likelihood ratio of normal to drifted that ends a stretch
 BRIEF = 3  # batches or days
 
 
@@ -37,225 +37,155 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class _View:
-    """A series of the learned, the recent and the present batch, ready to be tested."""
+class Case:
+    """A batch's row, with the same row in the recent batches."""
 
-    noise: Noise
-    baseline: Baseline
-    learned: Mask
-    longest: int  # the longest window that may be tested
-
-    @property
-    def points(self) -> Sequence[Point]:
-        return self.noise.series.points
+    point: Point
+    recent: Sequence[Point]
+    settings: DriftSettings
+    rivals: int  # how many rows share one budget of false alerts
 
 
-def against_baseline(
-    point: Point, recent: Sequence[Point], baseline: Baseline, settings: DriftSettings, rivals: int
-) -> Verdict:
-    """`rivals` is how many rows share one budget of false alerts. The batch is not learned yet."""
+def against_baseline(case: Case, baseline: Baseline) -> Verdict:
+    """The verdict's baseline has not learned the present batch yet."""
     if not baseline.points:
-        tiny = _tiny(point, point.reading.value)
-        status = "inconclusive" if tiny else _calm(baseline, settings)
-        return Verdict(status=status, baseline=baseline)
-    recent = points_since(recent, baseline.points[0].batch)  # none from before an accept
-    stretch = open_stretch(recent, baseline)
-    if not stretch:
-        return _watch(point, recent, baseline, settings, rivals)
-
-    view = _view(point, recent, baseline, stretch)
-    length, memory = len(stretch) + 1, stretch[-1].row.memory
-    forecast = Whitened.of(view.noise, [length]).forecast(length, view.learned)
-    held = _drifted(view, forecast, memory)
-    if forecast.weights[-1] < median(forecast.weights[:-1]) / 10 and _tiny(
-        point, _normal(view, forecast)
-    ):
-        return replace(held, status="inconclusive", change=None)
-    direction = 1 if memory.rising else -1
-    returned = _returned(view, forecast, direction, settings)
-    if not returned and _passes(view, forecast, 0, direction, settings):
-        return held
-    # A brief stretch may have been the first sight of a weekend, and one that faded was noise.
-    for past in stretch if not returned or _brief(stretch) else ():
-        baseline = baseline.learn(past, settings.baseline_batches)
-    after = _watch(point, recent, baseline, settings, rivals)
-    if after.change:
-        return after
-    # Tiny batches have added up to this, and no later one could announce it.
-    tiny = after.status == "inconclusive"
-    return replace(after, status=_calm(baseline, settings), memory=Memory(back=returned or tiny))
+        tiny = _tiny(case.point, case.point.reading.value)
+        return Verdict(status="inconclusive" if tiny else _calm(case, baseline), baseline=baseline)
+    # Batches from before an accept say nothing of the level.
+    case = replace(case, recent=points_since(case.recent, baseline.points[0].batch))
+    last = case.recent[-1] if case.recent else None
+    # A drifted batch is in the baseline only if it was accepted.
+    if last is None or last.row.memory.since is None or last in baseline.points:
+        return _watch(case, baseline, _ended(case.recent))
+    return _follow(case, baseline, points_since(case.recent, last.row.memory.since))
 
 
-def open_stretch(recent: Sequence[Point], baseline: Baseline) -> list[Point]:
-    """The recent batches of the drifted stretch that the last one left open, if it did."""
-    since = recent[-1].row.memory.since if recent else None
-    if since is None or recent[-1] in baseline.points:  # it is learned only by an accept
-        return []
-    return list(points_since(recent, since))
-
-
-def points_since(points: Sequence[Point], since: str) -> Sequence[Point]:
-    """All of them, where that batch is no longer among them."""
-    return points[next((i for i, point in enumerate(points) if point.batch == since), 0) :]
-
-
-def mean_rate(points: Sequence[Point]) -> float:
-    rates = [point.row.best.unclipped for point in points]
-    return _clipped(np.average(rates, weights=[point.row.estimate.rows for point in points]))
-
-
-def _watch(
-    point: Point, recent: Sequence[Point], baseline: Baseline, settings: DriftSettings, rivals: int
-) -> Verdict:
+def _watch(case: Case, baseline: Baseline, ended: set[Point]) -> Verdict:
     """Look for the start of a stretch."""
-    view = _view(point, recent, baseline, [])
+    view = View.of(case.point, case.recent, baseline, ended)
     lengths = {length for length in WINDOWS if length <= view.longest} | {1}
     if view.longest > 1:
         lengths.add(likeliest_length(view.noise, view.longest))
     whitened = Whitened.of(view.noise, sorted(lengths))
     steps = whitened.steps() if view.longest else []
     for step in sorted(steps, key=lambda step: -step.log_likelihood):
-        if step.p_value * rivals < GROSS_LEVEL:
-            forecast = whitened.forecast(step.length, view.learned)
-            if _alerts(view, step, forecast, settings, rivals):
-                window = view.points[-step.length :]
-                memory = Memory(since=window[0].batch, rising=step.size > 0, back=False)
-                return replace(_drifted(view, forecast, memory), baseline=baseline.without(window))
-    forecast = whitened.forecast(1, view.learned)
-    tiny = _tiny(point, _normal(view, forecast))
+        if step.p_value * case.rivals < GROSS_LEVEL:
+            window = view.window(step.length, whitened)
+            if _alerts(case, step, window):
+                memory = Memory(since=window.points[0].batch, rising=step.size > 0)
+                return _drifted(window, memory, baseline.without(window.points))
+    window = view.window(1, whitened)
     return Verdict(
-        status="inconclusive" if tiny else _calm(baseline, settings),
+        status="inconclusive" if _tiny(case.point, window.normal) else _calm(case, baseline),
         baseline=baseline,
-        memory=Memory(back=not any(p.row.memory.since for p in recent[-BRIEF:])),
-        expected=_expected(view, forecast),
+        memory=Memory(doubt=any(past.row.memory.faded for past in case.recent[-BRIEF:])),
+        expected=window.expected(),
     )
 
 
-def _view(
-    point: Point, recent: Sequence[Point], baseline: Baseline, stretch: Sequence[Point]
-) -> _View:
-    """Batches of a stretch that has ended are left out, and no window reaches back past them."""
-    ended: set[Point] = set()
-    for position, past in enumerate(recent):
-        if past.row.status == "drifted" or past.row.memory.since:
-            since = past.row.memory.since or past.batch
-            ended.update(points_since(recent[: position + 1], since))
-    usable = {*baseline.points, *baseline.former, *stretch, *(set(recent) - ended)}
-    older = sorted(usable - set(recent), key=lambda past: past.number)
-    points = [*older, *(past for past in recent if past in usable), point]
-    normal, former = (
-        np.array([past in held for past in points])
-        for held in (set(baseline.points), set(baseline.former))
-    )
-    fresh = next((i for i, past in enumerate(reversed(recent)) if past in ended), len(recent))
-    # A window needs a level before it: two batches, or one whose noise is known from before.
-    before = np.flatnonzero(normal)[0 if former.any() else 1 :]
-    longest = min(fresh + 1, len(points) - 1 - before[0]) if len(before) else 0
-    noise = noise_of(Series(points), normal, former)
-    return _View(noise, baseline, normal | former, int(longest) if len(points) > 3 else 0)
-
-
-def _alerts(
-    view: _View, step: Step, forecast: Forecast, settings: DriftSettings, rivals: int
-) -> bool:
-    excess, error = forecast.mean()
-    direction = math.copysign(1, step.size)
-    if (
-        _relative(view, forecast, excess - direction * MARGIN * error) * direction
-        < settings.min_change
-    ):
+def _alerts(case: Case, step: Step, window: Window) -> bool:
+    excess, error = window.forecast.mean()
+    direction, settings = 1 if step.size > 0 else -1, case.settings
+    if window.relative(excess - direction * MARGIN * error) * direction < settings.min_change:
         return False
-    learned = int(view.learned[: -step.length].sum())
-    if step.p_value * rivals < LEVEL and learned >= min(SETTLED, settings.baseline_batches):
-        return True
-    change = _relative(view, forecast, excess)
-    gross = not 1 / GROSS < 1 + change < GROSS
-    return gross and (len(view.points) <= 2 * SETTLED or step.p_value * rivals < LEVEL)
+    if step.length > BRIEF and not _still_off(case, window, 0, direction, HOLD_ERRORS):
+        return False
+    early = len(window.view.points) <= EARLY
+    return step.p_value * case.rivals < LEVEL or (early and _gross(window))
 
 
-def _passes(
-    view: _View, forecast: Forecast, first: int, direction: int, settings: DriftSettings
-) -> bool:
-    """Whether the batches from `first` on are still off, by a lower bar than starts a stretch."""
-    excess, error = forecast.mean(first)
-    large = _relative(view, forecast, excess) * direction >= HOLD_SHARE * settings.min_change
-    return large and excess * direction > HOLD_ERRORS * error
+def _gross(window: Window) -> bool:
+    return not 1 / GROSS < 1 + window.relative(window.forecast.mean()[0]) < GROSS
 
 
-def _returned(view: _View, forecast: Forecast, direction: int, settings: DriftSettings) -> bool:
+def _follow(case: Case, baseline: Baseline, stretch: Sequence[Point]) -> Verdict:
+    """An open stretch goes on, ends in a return to normal, or fades for want of evidence."""
+    ended, memory = _ended(case.recent), stretch[-1].row.memory
+    view = View.of(case.point, case.recent, baseline, ended - set(stretch))
+    window = view.window(len(stretch) + 1)
+    held = _drifted(window, memory, baseline)
+    weights, tiny = window.forecast.weights, _tiny(case.point, window.normal)
+    if tiny and weights[-1] < median(weights[:-1]) / 10:
+        return replace(held, status="inconclusive", change=None)
+
+    direction = 1 if memory.rising else -1
+    returned = _returned(case, window, direction)
+    proven = sum(past.row.memory.since is not None for past in stretch) >= PROVEN
+    errors = PROVEN_HOLD_ERRORS if proven and _gross(window) else HOLD_ERRORS
+    if not returned and _still_off(case, window, 0, direction, errors):
+        return held
+    # Among tiny batches no later one is conclusive, so this one has to announce the end.
+    faded = not returned and not tiny
+    # One that faded was noise, and a brief one may have been the first sight of a weekend.
+    for past in stretch if faded or _brief(stretch) else ():
+        baseline = baseline.learn(past, case.settings.baseline_batches)
+    after = _watch(case, baseline, ended - set(stretch) if faded else ended)
+    if after.memory.since and faded and after.memory.rising == memory.rising:
+        return held
+    if after.memory.since:
+        return after
+    return replace(after, status=_calm(case, baseline), memory=Memory(faded=faded, doubt=faded))
+
+
+def _still_off(case: Case, window: Window, first: int, direction: int, errors: float) -> bool:
+    """Whether the batches from `first` on pass a lower bar than it takes to start a stretch."""
+    excess, error = window.forecast.mean(first)
+    large = window.relative(excess) * direction >= HOLD_SHARE * case.settings.min_change
+    # A few unlucky first batches would otherwise hold a stretch open for ever.
+    errors += THIN / window.view.learned[: -len(window.points)].sum()
+    return large and excess * direction > errors * error
+
+
+def _returned(case: Case, window: Window, direction: int) -> bool:
     """Whether the last few batches are far likelier at the normal level than at the stretch's."""
-    count = len(forecast.excess)
+    count = len(window.points)
     for first in (count - length for length in WINDOWS if length < count):
-        drifted, _ = forecast.mean(0, first)
-        excess, error = forecast.mean(first)
-        log_ratio = ((excess - drifted) ** 2 - excess**2) / (2 * error**2)
-        if log_ratio > RETURN and not _passes(view, forecast, first, direction, settings):
+        drifted, _ = window.forecast.mean(0, first)
+        excess, error = window.forecast.mean(first)
+        likelier = ((excess - drifted) ** 2 - excess**2) / (2 * error**2) > RETURN
+        if likelier and not _still_off(case, window, first, direction, PROVEN_HOLD_ERRORS):
             return True
     return False
 
 
-def _drifted(view: _View, forecast: Forecast, memory: Memory) -> Verdict:
-    stretch = view.points[-len(forecast.excess) :]
-    change = Change(
-        rule="baseline",
-        since=memory.since or stretch[0].batch,
-        rate=mean_rate(stretch),
-        reference=_clipped(_normal(view, forecast) + _offset(view)),
-    )
-    expected = _expected(view, forecast)
+def _ended(recent: Sequence[Point]) -> set[Point]:
+    """The batches of drifted stretches, but for those that faded and may yet prove real."""
+    ended: set[Point] = set()
+    faded = False
+    for position, past in reversed(list(enumerate(recent))):
+        since = past.row.memory.since
+        if since is None:
+            faded = past.row.memory.faded
+        if since and not faded:
+            ended.update(points_since(recent[: position + 1], since))
+        elif past.row.change and past.row.change.rule == "limits":
+            ended.add(past)
+    return ended
+
+
+def _drifted(window: Window, memory: Memory, baseline: Baseline) -> Verdict:
     return Verdict(
-        status="drifted", baseline=view.baseline, memory=memory, expected=expected, change=change
+        status="drifted",
+        baseline=baseline,
+        memory=memory,
+        expected=window.expected(),
+        change=window.change(memory.since or window.points[0].batch),
     )
-
-
-def _expected(view: _View, forecast: Forecast) -> Expected:
-    reach = RANGE_ERRORS * forecast.mean(-1)[1]
-    low, rate, high = (
-        _clipped(view.noise.scale.rate(forecast.normal[-1] + side * reach)[-1] + _offset(view))
-        for side in (-1, 0, 1)
-    )
-    return Expected(rate=rate, low=low, high=high)
-
-
-def _normal(view: _View, forecast: Forecast) -> float:
-    """The normal level of the forecast's batches, as a reading."""
-    return float(view.noise.scale.rate(np.average(forecast.normal, weights=forecast.weights))[-1])
-
-
-def _relative(view: _View, forecast: Forecast, excess: float) -> float:
-    """An excess as a share of the normal rate."""
-    level = np.average(forecast.normal, weights=forecast.weights)
-    normal, moved = (view.noise.scale.rate(level + by)[-1] for by in (0, excess))
-    return float((moved - normal) / max(normal, 1e-9))
-
-
-def _offset(view: _View) -> float:
-    """How far reported estimates lie above readings, whose transform is not tuned to the batch."""
-    alike = [point for point in view.points if point.model == view.points[-1].model]
-    gaps = [point.row.best.unclipped - point.reading.value for point in alike]
-    return float(np.average(gaps, weights=[point.row.estimate.rows for point in alike]))
 
 
 def _tiny(point: Point, normal: float) -> bool:
     """Whether sampling alone would hide a doubling, counted as at least 2 and at most 20 points."""
-    rate = _clipped(normal)
+    rate = clipped(normal)
     error = math.sqrt(Series([point]).sampling_variance(rate)[0])
     return 2 * error > min(max(min(rate, 1 - rate), 0.02), 0.2)
 
 
 def _brief(stretch: Sequence[Point]) -> bool:
-    first, last = stretch[0].time, stretch[-1].time
-    if first and last:
-        return (
-            last - first < timedelta(days=BRIEF)
-            and stretch[0].batch == stretch[-1].row.memory.since
-        )
+    first, last = stretch[0], stretch[-1]
+    if first.time and last.time and first.batch == last.row.memory.since:
+        return last.time - first.time < timedelta(days=BRIEF)
     return len(stretch) <= BRIEF
 
 
-def _calm(baseline: Baseline, settings: DriftSettings) -> Status:
-    return "learning" if baseline.is_learning(settings.baseline_batches) else "stable"
-
-
-def _clipped(rate: float) -> float:
-    return min(max(float(rate), 0.0), 1.0)
+def _calm(case: Case, baseline: Baseline) -> Status:
+    return "stable" if baseline.learned or not case.settings.baseline_batches else "learning"
