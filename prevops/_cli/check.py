@@ -1,0 +1,168 @@
+"""`prevops check`: try everything that a run needs, and change nothing."""
+
+from argparse import Namespace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from statistics import median
+
+from prevops._batches.batch import Batch
+from prevops._batches.find import find_batches
+from prevops._batches.labels import label_stamps
+from prevops._batches.rewrite import check_output
+from prevops._batches.rows import read_rows
+from prevops._cli import BAD_USAGE, FAILED
+from prevops._cli.check_findings import Doubt, detectable_lines, model_lines, segment_lines
+from prevops._cli.check_services import prefect_lines, slack_lines
+from prevops._cli.output import console, say, shown
+from prevops._config.load import load_config
+from prevops._config.monitor import Config
+from prevops._config.secrets import scrub
+from prevops._core.detectable import detectable_change
+from prevops._core.errors import ConfigError, InputError, PrevopsError
+from prevops._core.result import Estimate
+from prevops._pipeline import measure
+from prevops._pipeline.monitor import now
+from prevops._reports.words import interval, percent
+from prevops._tracking.client import answering, connect
+from prevops._tracking.ledger import existing_ledger
+from prevops._tracking.models import ResolvedModel
+
+_TRIED = 3  # of the newest batches
+_LISTED = 5
+
+
+@dataclass
+class _Seen:
+    """What the checks so far have found, for those that follow."""
+
+    config: Config
+    find_model: measure.FindModel | None = None
+    model: ResolvedModel | None = None
+    batches: tuple[Batch, ...] = ()
+    estimates: list[Estimate] = field(default_factory=list)
+    errors: list[PrevopsError] = field(default_factory=list)
+
+
+def main(args: Namespace) -> int:
+    config = load_config(args.config)
+    seen = _Seen(config)
+
+    def section(title: str, lines: Callable[[], Iterable[str]], *, possible: object = True) -> None:
+        if possible:
+            _show(title, lines, seen.errors)
+
+    section("MLflow", lambda: _mlflow(seen))
+    section("Model", lambda: _model(seen), possible=seen.find_model)
+    section("Batches", lambda: _batches(seen))
+    section("Newest batches", lambda: _newest(seen), possible=seen.batches and seen.model)
+    section("Smallest change", lambda: _detectable(seen), possible=seen.estimates)
+    section("Rescaling", lambda: _rescaling(seen), possible=seen.model)
+    section("Audit labels", lambda: _labels(config), possible=config.labels)
+    section("Prefect", lambda: prefect_lines(config))
+    section("Slack", lambda: slack_lines(config, test_message=args.test_message))
+
+    if not seen.errors:
+        say(["Nothing failed. `prevops run --dry-run` replays the batches; `run` records them."])
+        return 0
+    say(["Mend what is marked FAILED."])
+    return BAD_USAGE if any(isinstance(error, ConfigError) for error in seen.errors) else FAILED
+
+
+def _show(title: str, lines: Callable[[], Iterable[str]], errors: list[PrevopsError]) -> None:
+    found: list[str] = []
+    try:
+        for line in lines():
+            found.append(line)
+        doubted = any(isinstance(line, Doubt) for line in found)
+        verdict, style = ("look", "bold yellow") if doubted else ("ok", "bold green")
+    except PrevopsError as error:
+        errors.append(error)
+        found += str(error).splitlines()
+        verdict, style = "FAILED", "bold red"
+    console().print(shown(f"{title}: ", "bold") + shown(verdict, style))
+    say([*(f"{'! ' if isinstance(line, Doubt) else '  '}{scrub(line)}" for line in found), ""])
+
+
+def _mlflow(seen: _Seen) -> Iterator[str]:
+    config = seen.config
+    yield str(config.mlflow.tracking_uri)
+    client = connect(config.mlflow.tracking_uri)
+    with answering():
+        ledger = existing_ledger(client, config.name)
+    seen.find_model = measure.model_finder(client, config)
+    recorded = f"has recorded {len(ledger.state.filed):,} batches" if ledger else "has not run yet"
+    yield f"It answers. The monitor {config.name!r} {recorded}."
+
+
+def _model(seen: _Seen) -> Iterator[str]:
+    assert seen.find_model
+    seen.model = seen.find_model(seen.config.model.uri, None)
+    yield from model_lines(seen.model)
+
+
+def _batches(seen: _Seen) -> Iterator[str]:
+    source = seen.config.source
+    yield str(source.path or source.table)
+    listing = find_batches(source, now())
+    ready = seen.batches = listing.ready
+    if not ready and not listing.waiting:
+        raise PrevopsError("No batch is there. Check the source, or wait for the first batch.")
+    span = " to ".join(dict.fromkeys(batch.name for batch in (*ready[:1], *ready[-1:])))
+    yield f"{len(ready):,} complete: {span}" if ready else Doubt("None is complete yet.")
+    for name, reason in listing.waiting[-_LISTED:]:
+        yield f"{name} waits: {reason}."
+    if untimed := [batch.name for batch in ready if batch.time is None]:
+        mixed = len(untimed) < len(ready)
+        said = f"Names such as {untimed[0]!r} hold no date, so they are ordered by name."
+        yield Doubt(f"{said} Are they batches at all?") if mixed else said
+
+
+def _newest(seen: _Seen) -> Iterator[str]:
+    config, doubts = seen.config, []
+    assert seen.find_model and seen.model
+    for batch in seen.batches[-_TRIED:]:
+        scanned = measure.scan(config, batch, seen.find_model)
+        record = measure.judged(config, scanned, [], now(), accept=False)
+        assert record.judgement
+        estimate = record.judgement.whole.estimate
+        seen.estimates.append(estimate)
+        doubts += estimate.warnings
+        yield (
+            f"{batch.name}: {estimate.rows:,} rows, {percent(estimate.apparent)} flagged, "
+            f"true rate {interval(estimate)} by the {estimate.method} method"
+        )
+    yield from map(Doubt, list(dict.fromkeys(doubts))[-_LISTED:])
+    segments = {segment for scan in scanned.scans.values() for segment in scan.segments}
+    yield from segment_lines(config.segments, segments, seen.model.evidence)
+    if config.report.features:
+        read_rows(config.source, batch, config.report.features, sample=1)
+
+
+def _detectable(seen: _Seen) -> Iterator[str]:
+    assert seen.model
+    rows = int(median(estimate.rows for estimate in seen.estimates))
+    # An estimate of zero is no level to rise from; half its upper bound stands in.
+    rate = median(estimate.prevalence or estimate.high / 2 for estimate in seen.estimates)
+    rate = min(max(rate, 0.5 / rows), 1 - 0.5 / rows)
+    settings = seen.config.drift.settings()
+    found = detectable_change(seen.model.evidence, rate, rows, settings)
+    yield from detectable_lines(found, rate, rows, settings.min_change)
+
+
+def _rescaling(seen: _Seen) -> Iterator[str]:
+    config = seen.config
+    assert seen.model
+    if config.rescaled.path:
+        check_output(config.source, config.rescaled.path)
+    try:
+        measure.rescalers(config, {None: seen.model}, 0.5)
+    except InputError as lack:
+        yield Doubt(lack) if config.rescaled.path else str(lack)
+    else:
+        path = config.rescaled.path
+        yield f"Copies go to {path}" if path else "Summarised only: rescaled.path is not set."
+
+
+def _labels(config: Config) -> Iterator[str]:
+    assert config.labels
+    yield f"{len(label_stamps(config.labels)):,} batches have a file at {config.labels.path}"
