@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from prevops._core.errors import InputError
 from prevops._core.evidence import Evidence
 from prevops._core.fit import Fit, check_fit
@@ -10,22 +12,13 @@ from prevops._core.inputs import as_share
 from prevops._core.intervals import fieller, lang_reiczigel
 from prevops._core.recount import is_hard
 from prevops._core.result import Estimate
-from prevops._core.transform import (
-    Transform,
-    efficient_transform,
-    flag_transform,
-    shrunk,
-    transform,
-)
+from prevops._core.transform import efficient_transform, flag_transform, shrunk
 
-__all__ = [
-    "Transform",
-    "estimate_histogram",
-    "flag_transform",
-    "rogan_gladen",
-    "transform",
-    "uses_scores",
-]
+
+class Interval(NamedTuple):
+    unclipped: float
+    low: float
+    high: float
 
 
 def estimate_histogram(
@@ -35,21 +28,14 @@ def estimate_histogram(
     if not histogram.rows:
         raise InputError("There are no rows to estimate from. Pass at least one score.")
     _check_method(method, histogram, evidence)
-    classes = evidence.classes
     efficient = method != "rogan-gladen" and uses_scores(histogram, evidence)
-    if efficient and classes:
-        best = efficient_transform(classes, histogram)
-        unclipped = shrunk(best, classes).unclipped(histogram)
-        # The interval rests on the labels alone, so it holds however poor the calibration is.
-        low, high = fieller(best, _clipped(best.unclipped(histogram)), histogram.rows, confidence)
-    else:
-        unclipped = flag_transform(evidence).unclipped(histogram)
-        low, high = lang_reiczigel(histogram, evidence, confidence)
-    prevalence, fit = _clipped(unclipped), check_fit(histogram, evidence)
+    estimator = from_scores if efficient else from_flags
+    unclipped, low, high = estimator(histogram, evidence, confidence)
+    fit = check_fit(histogram, evidence)
     return Estimate(
-        prevalence=prevalence,
-        low=min(_clipped(low), prevalence),
-        high=max(_clipped(high), prevalence),
+        prevalence=_clipped(unclipped),
+        low=low,
+        high=high,
         unclipped=unclipped,
         apparent=histogram.flagged / histogram.rows,
         rows=histogram.rows,
@@ -57,6 +43,21 @@ def estimate_histogram(
         fits=fit.fits,
         warnings=_warnings(unclipped, fit, evidence),
     )
+
+
+def from_flags(histogram: Histogram, evidence: Evidence, confidence: float) -> Interval:
+    """Rogan and Gladen's estimate (1978), with Lang and Reiczigel's interval."""
+    unclipped = flag_transform(evidence).unclipped(histogram)
+    return _around(unclipped, *lang_reiczigel(histogram, evidence, confidence))
+
+
+def from_scores(histogram: Histogram, evidence: Evidence, confidence: float) -> Interval:
+    """The efficient estimate, with Fieller's interval."""
+    assert evidence.classes is not None
+    best = efficient_transform(evidence.classes, histogram)
+    # The interval rests on the labels alone, so it holds however poor the calibration is.
+    ends = fieller(best, histogram, confidence)
+    return _around(shrunk(best, evidence.classes).unclipped(histogram), *ends)
 
 
 def rogan_gladen(histogram: Histogram, evidence: Evidence) -> float | None:
@@ -121,6 +122,10 @@ def _warnings(unclipped: float, fit: Fit, evidence: Evidence) -> tuple[str, ...]
             "The estimate allows for that, but check which class is positive."
         )
     return tuple(warnings)
+
+
+def _around(unclipped: float, low: float, high: float) -> Interval:
+    return Interval(unclipped, _clipped(min(low, unclipped)), _clipped(max(high, unclipped)))
 
 
 def _clipped(rate: float) -> float:

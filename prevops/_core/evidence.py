@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from prevops._core.cell_names import name_of
 from prevops._core.classes import Classes
 from prevops._core.errors import InputError
 from prevops._core.histogram import Cutoff, Floats, Histogram
@@ -23,7 +24,6 @@ from prevops._core.inputs import (
     as_scores,
     as_share,
     require_length,
-    text_of,
 )
 from prevops._core.odds import factor_for_mean, odds
 from prevops._core.recount import is_hard, recount
@@ -199,7 +199,7 @@ def evidence_from_scores(
         cutoff=_cutoff(threshold),
         threshold_assumed=threshold is None,
         base_rate=_base_rate(base_rate),
-        pos_label=text_of(pos_label),
+        pos_label=name_of(pos_label),
     )
     whole = _informative(_of_rows(stated, scores, positive))
     if base_rate is None and (inferred := _inferred_base_rate(whole, scores)):
@@ -298,7 +298,7 @@ def _segment_rows(segments: Any, rows: int) -> dict[Segment, NDArray[np.intp]]:
         name = f"segments[{column!r}]"
         values, codes = as_categories(segments[column], name)
         require_length(codes, rows, name)
-        if len(values) > MAX_SEGMENT_VALUES:
+        if len(set(values) - {None}) > MAX_SEGMENT_VALUES:
             raise InputError(
                 f"{name} has {len(values):,} different values, and the limit is "
                 f"{MAX_SEGMENT_VALUES}. Group them, or leave the column out."

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from prevops._core.cell_names import name_of
 from prevops._core.errors import InputError
 from prevops._core.histogram import Floats
 
@@ -92,21 +93,9 @@ def as_categories(values: Any, name: str) -> tuple[list[str | None], NDArray[np.
     if column.dtype != object:
         column, codes = np.unique(column, return_inverse=True)
     positions: dict[str | None, int] = {}
-    merged = [positions.setdefault(text_of(value), len(positions)) for value in column]
+    names = (None if _is_missing(value) else name_of(value) for value in column)
+    merged = [positions.setdefault(text, len(positions)) for text in names]
     return list(positions), np.array(merged, dtype=np.intp)[codes]
-
-
-def text_of(value: Any) -> str | None:
-    """A cell as the batch readers spell it: 7 and 7.0 are "7", True is "true", empty is None."""
-    if isinstance(value, str):
-        return str.__str__(value) or None
-    if _is_missing(value):
-        return None
-    if isinstance(value, bool | np.bool_):
-        return "true" if value else "false"
-    if isinstance(value, float | np.floating) and value.is_integer():
-        return str(int(value))
-    return str(value)
 
 
 def as_share(value: Any, name: str, *, ends: bool = True) -> float:
@@ -180,7 +169,7 @@ def _positive(names: list[str | None], pos_label: Any, name: str) -> NDArray[np.
             f"{name} holds {_listed(names)}. Use 0 and 1, or say which is the positive class with "
             "the validation's pos_label."
         )
-    wanted = "1" if pos_label is None else _class_of(text_of(pos_label))
+    wanted = "1" if pos_label is None else _class_of(name_of(pos_label))
     if pos_label is not None and wanted not in classes:
         raise InputError(
             f"pos_label is {_shown(pos_label)}, but {name} holds {_listed(names)}. "
@@ -190,7 +179,7 @@ def _positive(names: list[str | None], pos_label: Any, name: str) -> NDArray[np.
 
 
 def _class_of(label: str | None) -> str:
-    spelling = (label or "").strip().casefold()
+    spelling = (label or "").casefold()
     return _SPELLED.get(spelling, spelling)
 
 

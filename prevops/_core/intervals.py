@@ -36,19 +36,22 @@ def lang_reiczigel(
     return centre - half_width, centre + half_width
 
 
-def fieller(
-    transform: Transform, estimate: float, rows: int, confidence: float
-) -> tuple[float, float]:
-    """The rates in [0, 1] that lie within z of their own standard errors of the estimate."""
-    z = _quantile(confidence)
+def fieller(transform: Transform, histogram: Histogram, confidence: float) -> tuple[float, float]:
+    """The rates in [0, 1] that explain the batch within z standard errors of the best of them."""
+    z, unclipped = _quantile(confidence), transform.unclipped(histogram)
+    estimate = min(max(unclipped, 0.0), 1.0)
+    # Far outside [0, 1] it is the assumptions that fail, which must not pass for precision.
+    furthest = z * math.sqrt(transform.variance(estimate, histogram.rows))
+    overshoot = min(abs(unclipped - estimate), furthest)
 
     def rejected(rate: float) -> bool:
-        return (estimate - rate) ** 2 > z**2 * transform.variance(rate, rows)
+        excess = (abs(rate - estimate) + overshoot) ** 2 - overshoot**2
+        return excess > z**2 * transform.variance(rate, histogram.rows)
 
     def end(outside: float) -> float:
         inside = estimate
         if rejected(outside):
-            for _ in range(40):
+            for _ in range(32):
                 middle = (inside + outside) / 2
                 inside, outside = (inside, middle) if rejected(middle) else (middle, outside)
         return outside

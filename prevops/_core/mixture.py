@@ -25,8 +25,9 @@ class Misfit:
 
 def mixture_misfit(histogram: Histogram, classes: Classes) -> Misfit | None:
     """None where the batch is too small, or the scores too few, to fill three cells."""
-    rows = min(histogram.rows, classes.positives + classes.negatives)
-    edges = _edges(classes, min(MAX_CELLS, math.isqrt(rows // 2)))
+    # Chi-square needs several rows in a cell, from the batch and from each class.
+    rows = min(histogram.rows // 2, 2 * min(classes.positives, classes.negatives))
+    edges = _edges(classes, min(MAX_CELLS, math.isqrt(rows)))
     cells = len(edges) + 1
     if cells < 3:
         return None
@@ -72,8 +73,10 @@ def chi_square_tail(statistic: float, freedom: int) -> float:
 
 
 def _edges(classes: Classes, cells: int) -> Floats:
-    """Cells of equal mass. Halfway between occupied bins, an edge is clear of a forest's piles."""
-    last = np.flatnonzero(np.diff(np.floor(classes.ranks * cells)))
+    """Cells by rank, finer in the tails, where a change of scores least resembles one of rate."""
+    arcsine = np.arcsin(np.sqrt(classes.ranks)) * 2 / np.pi
+    last = np.flatnonzero(np.diff(np.floor(cells * (3 * arcsine + classes.ranks) / 4)))
+    # Halfway between occupied bins, an edge is clear of a forest's piles.
     return (classes.bins[last] + classes.bins[last + 1]) / 2
 
 
@@ -83,8 +86,8 @@ def _shares(bins: Integers, shares: Floats, edges: Floats) -> Floats:
 
 
 def _padded(shares: Floats, rows: int) -> Floats:
-    """With half a row more in each cell: one that validation left empty is not impossible."""
-    return (rows * shares + 0.5) / (rows + 0.5 * len(shares))
+    """With one row more in each cell: one that validation left empty is not impossible."""
+    return (rows * shares + 1) / (rows + len(shares))
 
 
 def _multinomial(shares: Floats) -> Floats:
