@@ -5,13 +5,17 @@ BIN = $(VENV)/bin
 INSTALL = $(BIN)/uv pip install --quiet --native-tls --compile-bytecode --python $(BIN)/python \
 	--constraint deploy/constraints.txt
 
-.PHONY: demo test lint constraints
+.PHONY: demo test faults lint constraints
 
 demo: $(VENV)/.installed
 	$(BIN)/prevops demo
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+# The fault harness at length. Another SEED gives other faults.
+faults: $(VENV)/.installed-dev
+	PREVOPS_FAULT_ROUNDS=200 PREVOPS_FAULT_SEED=$(or $(SEED),0) $(BIN)/pytest -s tests/faults
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -1,11 +1,13 @@
 import logging
 import os
+import tempfile
 
 import pytest
 
 from tests.servers import mlflow_serving, postgres_serving
 from tests.slack import slack_serving
 
+_prefect_home = tempfile.TemporaryDirectory()
 os.environ.update(
     DO_NOT_TRACK="true",
     MLFLOW_DISABLE_TELEMETRY="true",
@@ -13,6 +15,7 @@ os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
     AWS_ACCESS_KEY_ID="testing",
     AWS_SECRET_ACCESS_KEY="testing",
+    PREFECT_HOME=_prefect_home.name,
     OMP_NUM_THREADS="1",
     OPENBLAS_NUM_THREADS="1",
 )
@@ -29,6 +32,12 @@ def postgres_url():
 @pytest.fixture(scope="session")
 def mlflow_server(tmp_path_factory):
     with mlflow_serving(tmp_path_factory.mktemp("mlflow-server")) as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def mlflow_on_postgres(tmp_path_factory, postgres_url):
+    with mlflow_serving(tmp_path_factory.mktemp("mlflow-on-postgres"), postgres_url) as url:
         yield url
 
 
