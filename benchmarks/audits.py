@@ -57,7 +57,7 @@ class Known:
         return audit_labels(self.plan, labels)
 
     def outcomes(self, chosen: Integers) -> list[Outcome]:
-        """None where the sample is refused, which `selection` counts."""
+        """Empty where the sample is refused, which `selection` counts."""
         found = self.audit(chosen).estimate
         return [(found.prevalence, found.low, found.high, self.truth.mean())] if found else []
 
@@ -89,7 +89,7 @@ def batch_of(rng: Generator, pool: Scored, evidence: Evidence, rate: float, shif
     return Known.of(expit(logit(batch.scores) + shift), batch.labels, evidence)
 
 
-def flights(rng: Generator, repeats: int) -> None:
+def flights(rng: Generator, repeats: int, *, plotted: bool) -> None:
     stream = flights_stream()
     validation, live = (stream[stream["split"] == split] for split in ("validation", "live"))
     evidence = evidence_from_scores(validation["label"], validation["score"], threshold=0.5)
@@ -120,7 +120,8 @@ def flights(rng: Generator, repeats: int) -> None:
     print(
         f"\nError rates are found moved on {len(moved)} days, first on {min(moved, default='-')}."
     )
-    plot(dates, found[SCORES_ALONE], found[SHEET][::repeats])
+    if plotted:
+        plot(dates, found[SCORES_ALONE], found[SHEET][::repeats])
 
 
 def plot(dates: Sequence[object], unaudited: Sequence[Outcome], audited: Sequence[Outcome]) -> None:
@@ -231,11 +232,12 @@ def error_rates(rng: Generator, streams: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="a tenth of the draws")
-    scale = 1 if parser.parse_args().quick else 10
-    parts = ((flights, 2 * scale), (rare, 4 * scale), (selection, 2 * scale))
-    for seed, (part, repeats) in enumerate((*parts, (error_rates, max(1, scale // 2)))):
-        part(np.random.default_rng(seed), repeats)
+    parser.add_argument("--quick", action="store_true", help="fewer draws, and no plot")
+    quick = parser.parse_args().quick
+    flights(np.random.default_rng(0), 1 if quick else 16, plotted=not quick)
+    rare(np.random.default_rng(1), 2 if quick else 25)
+    selection(np.random.default_rng(2), 1 if quick else 15)
+    error_rates(np.random.default_rng(3), 1 if quick else 4)
 
 
 if __name__ == "__main__":

@@ -74,7 +74,7 @@ def _precision(drawn: Drawn) -> str:
         return "That is every row, so the labels will give the true rate exactly."
     typical = (
         f"If the rate is near {percent(rate)}, as the scores suggest, expect a 95% interval of "
-        f"about {_span(foreseen)}."
+        f"about {_span(foreseen)}, or wider if the model has got worse."
     )
     if 4 * drawn.size >= foreseen.rows:
         return typical

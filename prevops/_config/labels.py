@@ -17,6 +17,11 @@ class Labels(Section):
     show: tuple[Text, ...] = ()
     """Columns of the batch that `prevops audit` copies into the sheet, to help with labelling."""
 
+    @field_validator("show", mode="before")
+    @classmethod
+    def _one_or_several(cls, names: object) -> object:
+        return [names] if isinstance(names, str) else names
+
     @field_validator("path")
     @classmethod
     def _names_the_batch(cls, path: str) -> str:

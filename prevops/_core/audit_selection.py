@@ -5,7 +5,7 @@ draws. The arrays hold a number for each cell of the plan.
 """
 
 import numpy as np
-from scipy.stats import hypergeom
+from scipy.stats import binom
 
 from prevops._core.audit_plan import SMALLEST_DRAW, Plan, quotas
 from prevops._core.histogram import Floats
@@ -78,16 +78,16 @@ def _missing_side(plan: Plan, labelled: Floats) -> str | None:
 
 
 def _lopsided(plan: Plan, labelled: Floats) -> str | None:
-    """At each edge between strata, an exact test of how many labels lie above it."""
-    labels, rows = int(labelled.sum()), int(plan.rows.sum())
+    """At each edge between strata, a binomial test of how many labels lie above it."""
+    labels = int(labelled.sum())
     planned, even = (_above(shares) for shares in _expected_shares(plan, labelled))
     found = _above(plan.per_stratum(labelled))
     if not len(found):
         return None
     # A sheet that was topped up, or cut short, lies between the two kinds of sample.
     most, least = np.maximum(planned, even), np.minimum(planned, even)
-    too_many = hypergeom.sf(found - 1, rows, np.ceil(most * rows).clip(max=rows), labels)
-    too_few = hypergeom.cdf(found, rows, np.floor(least * rows), labels)
+    too_many = binom.sf(found - 1, labels, most.clip(max=1))
+    too_few = binom.cdf(found, labels, least.clip(max=1))
     p_values = np.minimum(too_many, too_few)
     failed = 2 * len(found) * p_values < FALSE_ACCUSATIONS
     if not failed.any():

@@ -110,6 +110,12 @@ def test_counts_stand_for_repeated_rows():
     assert estimate == audit_rows(scores.repeat(counts), labels.repeat(counts), EVIDENCE)
 
 
+def test_a_vast_batch_is_no_harder():
+    labels, counts = np.array([1, 0, np.nan] * 2), np.array([8, 4, 10**14, 3, 85, 9 * 10**14])
+    estimate = audit_rows(np.repeat([1.0, 0], 3), labels, EVIDENCE, counts=counts)
+    assert estimate.prevalence == pytest.approx(0.1 * 8 / 12 + 0.9 * 3 / 88)
+
+
 def test_more_confidence_is_a_wider_interval():
     rng = np.random.default_rng(6)
     scores, truth = scored(rng, 2000, 0.2)
