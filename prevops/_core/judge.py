@@ -14,7 +14,7 @@ from prevops._core.drift_settings import DriftSettings
 from prevops._core.errors import InputError
 from prevops._core.judgement import Cause, Judgement, Row
 from prevops._core.limits import beyond_limits, undecided
-from prevops._core.measure import Part, audited_reading, measure, segments_of
+from prevops._core.measure import Part, best_reading, measure, segments_of
 from prevops._core.result import Estimate
 from prevops._core.scan import Segment
 from prevops._core.series import Point, points_since
@@ -56,15 +56,17 @@ def judge_batch(
 
 
 def with_audit(
-    judgement: Judgement, audited: Estimate, earlier: Sequence[Judgement], settings: DriftSettings
+    judgement: Judgement,
+    audited: Estimate | None,
+    earlier: Sequence[Judgement],
+    settings: DriftSettings,
 ) -> Judgement:
-    """Add an audited estimate. Where the fit check failed, the batch is judged again by it."""
+    """Set the audited estimate, or withdraw it. Where the fit check failed, judge again."""
     whole = replace(judgement.whole, audited=audited)
-    if whole.best is not audited or whole.reading is None:
-        return replace(judgement, rows=(whole, *judgement.rows[1:]))
-    whole = replace(whole, reading=audited_reading(audited, whole.reading.tuned))
-    earlier = needed(earlier)
     measured = replace(judgement, rows=(whole, *judgement.rows[1:]))
+    if whole.best == judgement.whole.best:
+        return measured
+    earlier = needed(earlier)
     return _judged(measured, earlier, _history(earlier), settings)
 
 
@@ -85,7 +87,9 @@ def _history(earlier: Sequence[Judgement]) -> History:
 
 def _points(judgement: Judgement) -> list[Point]:
     place = judgement.batch, judgement.time, judgement.number
-    return [Point(*place, row, row.reading) for row in judgement.rows if row.reading]
+    return [
+        Point(*place, row, best_reading(row, row.reading)) for row in judgement.rows if row.reading
+    ]
 
 
 def _judged(

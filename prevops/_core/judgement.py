@@ -40,7 +40,7 @@ class Reading:
     value: float
     noise: tuple[float, float]  # its variance were all rows negative, and were all positive
     # For each model: its key, and the standard errors that its validation's negatives and
-    # positives bring. Batches of one model share that error. An audited reading has no model.
+    # positives bring. Batches of one model share that error.
     models: tuple[tuple[str, float, float], ...]
     tuned: float  # the rate that the scores' transform is frozen at
 

@@ -78,12 +78,13 @@ def measure(segment: Segment | None, parts: Sequence[Part], tuned: float | None)
     )
 
 
-def audited_reading(audited: Estimate, tuned: float) -> Reading:
-    """An audit owes nothing to validation, and its error is what its 95% interval says."""
-    variance = _short(((audited.high - audited.low) / (2 * 1.96)) ** 2)
-    return Reading(
-        value=_short(audited.unclipped), noise=(variance, variance), models=(), tuned=tuned
-    )
+def best_reading(row: Row, of_scores: Reading) -> Reading:
+    """The audit, where it stands for the row. Its error is what its 95% interval says."""
+    best = row.best
+    if best is row.estimate:
+        return of_scores
+    variance = ((best.high - best.low) / (2 * 1.96)) ** 2
+    return replace(of_scores, value=best.unclipped, noise=(variance, variance), models=())
 
 
 def tuning(rate: float) -> float:

@@ -42,12 +42,21 @@ class Forecast:
     def level(self) -> float:
         return float(self.weights @ self.normal / self.weights.sum())
 
-    def mean(self, first: int = 0, last: int | None = None) -> tuple[float, float]:
-        """The mean excess of some of the batches, and its standard error."""
-        span = slice(first, last)
-        weights = self.weights[span] / self.weights[span].sum()
-        variance = weights @ self.covariance[span, span] @ weights
-        return float(weights @ self.excess[span]), math.sqrt(variance)
+    def mean(self, first: int = 0) -> tuple[float, float]:
+        """The mean excess of the batches from `first` on, and its standard error."""
+        return self._contrast(self._shares(slice(first, None)))
+
+    def step(self, first: int) -> tuple[float, float]:
+        """The same, less the mean of the batches before them."""
+        return self._contrast(self._shares(slice(first, None)) - self._shares(slice(first)))
+
+    def _shares(self, batches: slice) -> Floats:
+        shares = np.zeros_like(self.weights)
+        shares[batches] = self.weights[batches]
+        return shares / shares.sum()
+
+    def _contrast(self, shares: Floats) -> tuple[float, float]:
+        return float(shares @ self.excess), math.sqrt(shares @ self.covariance @ shares)
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
@@ -36,11 +36,12 @@ def invalid_row(batch: str, time: datetime | None, problem: str) -> dict[str, An
     return _blank(batch, time) | {"rows": 0, "status": "invalid", "warnings": [problem]}
 
 
-def as_frame(rows: Iterable[Mapping[str, Any]]) -> pd.DataFrame:
+def as_frame(rows: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
     """The same types whatever the rows hold: a missing number is NaN, and all else is None."""
     import pandas as pd
 
-    frame = pd.DataFrame(list(rows), columns=list(COLUMNS), dtype=object)
+    names = dict.fromkeys([*COLUMNS, *(rows[0] if rows else ())])
+    frame = pd.DataFrame(list(rows), columns=list(names), dtype=object)
     numbers = [name for name in COLUMNS if name not in (*_TEXT, "rows", "fits", "warnings")]
     frame = frame.astype(dict.fromkeys(numbers, "float64") | {"rows": "int64"})
     frame["time"] = pd.to_datetime(frame["time"], utc=True, format="ISO8601")

@@ -10,7 +10,7 @@ from datetime import timedelta
 from prevops._core.baseline import Baseline
 from prevops._core.drift_settings import DriftSettings
 from prevops._core.judgement import Change, Expected, Memory, Status
-from prevops._core.series import Point, Series, clipped, median, points_since
+from prevops._core.series import Point, Series, clipped, points_since
 from prevops._core.steps import Step, Whitened, likeliest_length
 from prevops._core.window import View, Window
 
@@ -18,7 +18,7 @@ WINDOWS = (1, 2, 4, 7, 10, 14, 21, 28)
 LEVEL = 0.0005  # for each window's p-value
 MARGIN = 1.0  # standard errors by which a change must pass min_change
 GROSS = 1.6  # the factor from which a change is gross
-EARLY, GROSS_LEVEL = 10, 0.02  # in so many first batches, a gross change alerts at this p-value
+EARLY, GROSS_LEVEL = 7, 0.02  # in so many first batches, a gross change alerts at this p-value
 HOLD_SHARE = 0.75  # of min_change, that keeps a stretch going
 HOLD_ERRORS = 2.7  # and the standard errors that do
 PROVEN, PROVEN_HOLD_ERRORS = 7, 1.7  # fewer do for a gross change that has alerted so many times
@@ -90,8 +90,8 @@ def _alerts(case: Case, step: Step, window: Window) -> bool:
         return False
     if step.length > BRIEF and not _still_off(case, window, 0, direction, HOLD_ERRORS):
         return False
-    early = len(window.view.points) <= EARLY
-    return step.p_value * case.rivals < LEVEL or (early and _gross(window))
+    early_level = GROSS_LEVEL * min(EARLY / len(window.view.points), 1) ** 3
+    return step.p_value * case.rivals < max(LEVEL, early_level if _gross(window) else 0)
 
 
 def _gross(window: Window) -> bool:
@@ -105,7 +105,7 @@ def _follow(case: Case, baseline: Baseline, stretch: Sequence[Point]) -> Verdict
     window = view.window(len(stretch) + 1)
     held = _drifted(window, memory, baseline)
     weights, tiny = window.forecast.weights, _tiny(case.point, window.normal)
-    if tiny and weights[-1] < median(weights[:-1]) / 10:
+    if tiny and weights[-1] < weights[:-1].mean() / 10:
         return replace(held, status="inconclusive", change=None)
 
     direction = 1 if memory.rising else -1
@@ -140,9 +140,10 @@ def _returned(case: Case, window: Window, direction: int) -> bool:
     """Whether the last few batches are far likelier at the normal level than at the stretch's."""
     count = len(window.points)
     for first in (count - length for length in WINDOWS if length < count):
-        drifted, _ = window.forecast.mean(0, first)
         excess, error = window.forecast.mean(first)
-        likelier = ((excess - drifted) ** 2 - excess**2) / (2 * error**2) > RETURN
+        step, step_error = window.forecast.step(first)
+        # The baseline's own error has no part in the step, which matters where it is short.
+        likelier = ((step / min(step_error, error)) ** 2 - (excess / error) ** 2) / 2 > RETURN
         if likelier and not _still_off(case, window, first, direction, PROVEN_HOLD_ERRORS):
             return True
     return False
