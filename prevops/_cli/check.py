@@ -118,7 +118,7 @@ def _batches(seen: _Seen) -> Iterator[str]:
 
 
 def _newest(seen: _Seen) -> Iterator[str]:
-    config, doubts = seen.config, []
+    config = seen.config
     assert seen.find_model and seen.model
     for batch in seen.batches[-_TRIED:]:
         scanned = measure.scan(config, batch, seen.find_model)
@@ -126,12 +126,14 @@ def _newest(seen: _Seen) -> Iterator[str]:
         assert record.judgement
         estimate = record.judgement.whole.estimate
         seen.estimates.append(estimate)
-        doubts += estimate.warnings
         yield (
             f"{batch.name}: {estimate.rows:,} rows, {percent(estimate.apparent)} flagged, "
             f"true rate {interval(estimate)} by the {estimate.method} method"
         )
-    yield from map(Doubt, list(dict.fromkeys(doubts))[-_LISTED:])
+    doubts = dict.fromkeys(warning for each in seen.estimates for warning in each.warnings)
+    yield from map(Doubt, list(doubts)[-_LISTED:])
+    if any(each.fits is False for each in seen.estimates):
+        yield "In a new monitor, first suspect the positive class, the score column and threshold."
     segments = {segment for scan in scanned.scans.values() for segment in scan.segments}
     yield from segment_lines(config.segments, segments, seen.model.evidence)
     if config.report.features:
@@ -157,7 +159,7 @@ def _rescaling(seen: _Seen) -> Iterator[str]:
     try:
         measure.rescalers(config, {None: seen.model}, 0.5)
     except InputError as lack:
-        yield Doubt(lack) if config.rescaled.path else str(lack)
+        yield Doubt(lack)
     else:
         path = config.rescaled.path
         yield f"Copies go to {path}" if path else "Summarised only: rescaled.path is not set."

@@ -1,6 +1,7 @@
 """The look that the charts share. Nothing here touches pyplot or global settings."""
 
 import io
+import math
 import warnings
 from typing import Any
 
@@ -37,6 +38,7 @@ def canvas(title: str, subtitle: str) -> Axes:
     axes.spines[["top", "right", "left"]].set_visible(False)
     axes.spines["bottom"].set_color(MUTED)
     axes.tick_params(colors=MUTED, labelsize=9)
+    axes.xaxis.get_offset_text().set_fontsize(9)
     axes.tick_params(axis="y", length=0)
     axes.grid(axis="y", color=FAINT, linewidth=0.8)
     axes.set_axisbelow(True)
@@ -56,7 +58,7 @@ def png(axes: Axes) -> bytes:
             entries,
             loc="lower left",
             bbox_to_anchor=(0.06, 0.005),
-            ncols=min(len(entries), 5),
+            ncols=len(entries) if len(entries) <= 6 else math.ceil(len(entries) / 2),
             frameon=False,
             fontsize=9,
             labelcolor=INK,

@@ -28,6 +28,13 @@ from prevops._reports.canvas import (
 from prevops._reports.words import interval, percent
 
 _NAMED_TICKS = 6
+# For ticks a year, month, day, hour, minute or second apart.
+_DATES: dict[str, Any] = {
+    "formats": ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%H:%M:%S"],
+    "zero_formats": ["%Y", "%b %Y", "%d %b", "%d %b", "%H:%M", "%H:%M:%S"],
+    "offset_formats": ["", "", "%Y", "%Y, UTC", "%d %b %Y, UTC", "%d %b %Y, UTC"],
+    "usetex": False,
+}
 _CROWDED = 150  # batches beyond which lines and marks get thinner
 _GAP = 4.5  # usual steps without a batch that break the line; a long weekend does not
 
@@ -96,7 +103,7 @@ def _lay_out(axes: Axes, records: Sequence[Record]) -> Floats:
         places = date2num(times)
         locator = AutoDateLocator(tz=UTC, minticks=4, maxticks=12)
         axes.xaxis.set_major_locator(locator)
-        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, tz=UTC, usetex=False))
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, UTC, **_DATES))
     else:
         places = np.arange(len(records), dtype=float)
         ticks = range(len(records) - 1, -1, -1 - (len(records) - 1) // _NAMED_TICKS)
@@ -138,7 +145,7 @@ def _draw_rates(axes: Axes, places: Floats, records: Sequence[Record], weight: f
     floor = line(lambda row: row.expected.low if row.expected else None)
     ceiling = line(lambda row: row.expected.high if row.expected else None)
     if not np.isnan(floor).all():
-        axes.fill_between(x, floor, ceiling, color=GREEN, alpha=0.2, lw=0, label="Expected range")
+        axes.fill_between(x, floor, ceiling, color=GREEN, alpha=0.15, lw=0, label="Expected range")
 
 
 def _draw_marks(axes: Axes, places: Floats, records: Sequence[Record], weight: float) -> None:
