@@ -47,6 +47,6 @@ def quapy_estimates(draws: list[Draw]) -> dict[str, NDArray[np.float64]]:
     kept = CACHE / f"quapy-{hashlib.sha256(b''.join(content)).hexdigest()[:16]}.npz"
     if not kept.exists():
         with tempfile.TemporaryDirectory() as folder:
-            np.savez(Path(folder) / "draws.npz", **arrays)
+            np.savez(Path(folder) / "draws.npz", allow_pickle=False, **arrays)
             run_in_peer("quapy", [QUAPY], RUNNER, Path(folder) / "draws.npz", kept)
     return dict(np.load(kept))

@@ -9,10 +9,10 @@ import prevops
 from benchmarks.data import TASKS, Scored, scored
 from benchmarks.draws import RATES, draws_from
 from benchmarks.output import is_quick, print_table
+from prevops._core.histogram import Floats
 from prevops._core.odds import multiply_odds
 
-Scores = NDArray[np.float64]
-FAULTS: dict[str, Callable[[Scores], Scores]] = {
+FAULTS: dict[str, Callable[[Floats], Floats]] = {
     "none": lambda scores: scores,
     "logits +0.5": lambda scores: multiply_odds(scores, np.exp(0.5)),
     "logits -0.5": lambda scores: multiply_odds(scores, np.exp(-0.5)),

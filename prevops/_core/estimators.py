@@ -10,9 +10,8 @@ from prevops._core.fit import Fit, check_fit
 from prevops._core.histogram import Histogram
 from prevops._core.inputs import as_share
 from prevops._core.intervals import fieller, lang_reiczigel
-from prevops._core.recount import is_hard
 from prevops._core.result import Estimate
-from prevops._core.transform import efficient_transform, flag_transform, shrunk
+from prevops._core.transform import efficient_transform, flag_transform, shrunk, uses_scores
 
 
 class Interval(NamedTuple):
@@ -65,17 +64,6 @@ def rogan_gladen(histogram: Histogram, evidence: Evidence) -> float | None:
     if not evidence.flags_inform:
         return None
     return _clipped(flag_transform(evidence).unclipped(histogram))
-
-
-def uses_scores(histogram: Histogram, evidence: Evidence) -> bool:
-    """Whether the batch has scores to compare with validation's, and not only predictions."""
-    classes = evidence.classes
-    if classes is None:
-        return False
-    if not is_hard(histogram):
-        return True
-    # A few rows of a forest can all score exactly 0. Flags that inform are right either way.
-    return not evidence.flags_inform and all(bin in classes.bins for bin in histogram.bins)
 
 
 def _check_method(method: str, histogram: Histogram, evidence: Evidence) -> None:

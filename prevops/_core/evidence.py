@@ -99,7 +99,7 @@ class Evidence:
 
     def for_segment(self, segment: Segment | None) -> tuple[Evidence, bool]:
         """What to estimate this segment with, and whether that is borrowed from the whole."""
-        if segment in self.segments:
+        if segment is not None and segment in self.segments:
             return self.segments[segment], False
         return self, segment is not None
 

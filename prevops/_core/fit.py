@@ -10,8 +10,7 @@ from prevops._core.classes import Classes
 from prevops._core.evidence import Evidence
 from prevops._core.histogram import Histogram, bin_of, bin_scores
 from prevops._core.mixture import Misfit, chi_square_tail, mixture_misfit
-from prevops._core.recount import is_hard
-from prevops._core.transform import flag_transform
+from prevops._core.transform import flag_transform, uses_scores
 
 # A misfit must be both beyond chance and big enough to matter.
 CLEAR = Misfit(p_value=0.01, distance=0.02)
@@ -28,15 +27,15 @@ class Fit:
 
 
 def check_fit(histogram: Histogram, evidence: Evidence) -> Fit:
-    classes = evidence.classes
-    if classes and not is_hard(histogram) and (misfit := mixture_misfit(histogram, classes)):
+    classes = evidence.classes if uses_scores(histogram, evidence) else None
+    if classes and (misfit := mixture_misfit(histogram, classes)):
         if not _beyond(misfit, CLEAR):
             return Fit(True)
         gross = _beyond(misfit, GROSS)
         mirror_fits = gross and _mirror_fits(histogram, classes)
         return Fit(False, gross, mirror_fits, mirror_fits and _beyond(misfit, MIRRORED))
-    if evidence.flags_inform and _beyond(misfit := _flag_misfit(histogram, evidence), CLEAR):
-        return Fit(False, _beyond(misfit, GROSS))
+    if evidence.flags_inform and _beyond(outside := _flag_misfit(histogram, evidence), CLEAR):
+        return Fit(False, _beyond(outside, GROSS))
     return Fit(None)
 
 

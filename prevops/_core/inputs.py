@@ -77,7 +77,9 @@ def as_sample_labels(values: Any, rows: int, pos_label: str | None, name: str = 
             f"{name} holds {_listed(names)}. Use one label for the positives, one for the "
             "negatives, and NaN for rows without a label."
         )
-    if pos_label is None or (classes <= {"0", "1"} and not _class_of(pos_label).isdigit()):
+    if pos_label is None or (
+        classes <= {"0", "1"} and not _class_of(pos_label).lstrip("-").isdigit()
+    ):
         positive = _positive(names, None, name)
     elif len(classes) == 2:
         positive = _positive(names, pos_label, name)
@@ -88,6 +90,8 @@ def as_sample_labels(values: Any, rows: int, pos_label: str | None, name: str = 
 
 def as_categories(values: Any, name: str) -> tuple[list[str | None], NDArray[np.intp]]:
     """The distinct values as text, and for each row the position of its value among them."""
+    if hasattr(getattr(values, "dtype", None), "na_value") and values.isna().any():
+        values = np.asarray(values, dtype=object)  # as floats, long integers would lose digits
     column = _column(values, name)
     codes = np.arange(len(column))
     if column.dtype != object:
@@ -102,7 +106,7 @@ def as_share(value: Any, name: str, *, ends: bool = True) -> float:
     """One number from 0 to 1. Without `ends`, exactly 0 and 1 are refused."""
     if _is_number(value):
         # Through its text, a float32 0.7 becomes 0.7 and not 0.699999988.
-        share = float(str(value) if isinstance(value, np.floating) else value)
+        share = _as_float(str(value) if isinstance(value, np.floating) else value)
         if 0 < share < 1 or (ends and share in (0, 1)):
             return share
     span = "from 0 to 1" if ends else "above 0 and below 1"
@@ -111,7 +115,7 @@ def as_share(value: Any, name: str, *, ends: bool = True) -> float:
 
 def as_count(value: Any, name: str) -> int:
     """One whole number of rows. MLflow keeps every metric as a float, so 40.0 will do."""
-    if _is_number(value) and 0 <= float(value) <= MAX_ROWS and value == int(value):
+    if _is_number(value) and 0 <= _as_float(value) <= MAX_ROWS and value == int(value):
         return int(value)
     raise InputError(f"{name} is {_shown(value)}. Pass a whole number of rows, 0 or more.")
 
@@ -149,15 +153,19 @@ def _numbers(values: Any, name: str) -> Floats:
         return column
     if column.dtype.kind in "biu":
         return column.astype(np.float64)
+    if column.dtype.kind in "mM":
+        raise InputError(f"{name} has dtype {column.dtype}. Pass numbers.")
     numbers = []
     for row, value in enumerate(column.tolist()):
-        if isinstance(value, float | int | Real | Decimal | np.bool_):
+        if isinstance(value, float | np.float32):
             numbers.append(value)
+        elif isinstance(value, int | Real | Decimal | np.bool_):
+            numbers.append(_as_float(value))
         elif _is_missing(value):
             numbers.append(math.nan)
         else:
             raise InputError(f"{name}[{row}] is {_shown(value)}. Pass numbers.")
-    single = all(isinstance(number, np.float32) for number in numbers)
+    single = all(isinstance(number, np.float32) or math.isnan(number) for number in numbers)
     return np.array(numbers, dtype=np.float32 if single else np.float64)
 
 
@@ -181,6 +189,13 @@ def _positive(names: list[str | None], pos_label: Any, name: str) -> NDArray[np.
 def _class_of(label: str | None) -> str:
     spelling = (label or "").casefold()
     return _SPELLED.get(spelling, spelling)
+
+
+def _as_float(value: Any) -> float:
+    try:
+        return float(value)
+    except OverflowError:
+        return math.inf
 
 
 def _is_number(value: Any) -> bool:

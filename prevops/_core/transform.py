@@ -14,6 +14,7 @@ import numpy as np
 from prevops._core.classes import Classes
 from prevops._core.evidence import Evidence, chance_error
 from prevops._core.histogram import Floats, Histogram
+from prevops._core.recount import is_hard
 from prevops._core.shrink import trust
 
 
@@ -54,6 +55,17 @@ class Transform:
 
     def variance(self, rate: float, rows: float) -> float:
         return self.batch_variance(rate, rows) + self.validation_variance(rate)
+
+
+def uses_scores(histogram: Histogram, evidence: Evidence) -> bool:
+    """Whether the batch has scores to compare with validation's, and not only predictions."""
+    classes = evidence.classes
+    if classes is None:
+        return False
+    if not is_hard(histogram):
+        return True
+    # A few rows of a forest can all score exactly 0. Flags that inform are right either way.
+    return not evidence.flags_inform and all(bin in classes.bins for bin in histogram.bins)
 
 
 def transform(evidence: Evidence, rate: float, rows: float) -> Transform:
