@@ -12,7 +12,7 @@ from prevops._core.histogram import STEPS, Floats, Histogram, Integers
 
 MAX_CELLS = 20
 _SLIDE = STEPS  # in bins: one doubling of the odds
-_GRID = np.linspace(0, 1, 13)
+_GRID = np.linspace(0, 1, 11)
 
 
 @dataclass(frozen=True)
@@ -34,34 +34,19 @@ def mixture_misfit(histogram: Histogram, classes: Classes) -> Misfit | None:
     batch = _shares(histogram.bins, histogram.counts / histogram.rows, edges)
     positive = _shares(classes.bins, classes.positive, edges)
     negative = _shares(classes.bins, classes.negative, edges)
-    padded_positive = _padded(positive, classes.positives)
-    padded_negative = _padded(negative, classes.negatives)
-    positive_error = _multinomial(padded_positive) / classes.positives
-    negative_error = _multinomial(padded_negative) / classes.negatives
-
-    # The covariance depends on the rate, so the best rate is found on ever finer grids.
-    low, high = 0.0, 1.0
-    for _ in range(4):
-        rates = (low + (high - low) * _GRID**2)[:, None]
-        residuals = batch - rates * positive - (1 - rates) * negative
-        covariances = (
-            _multinomial(rates * padded_positive + (1 - rates) * padded_negative) / histogram.rows
-            + rates[..., None] ** 2 * positive_error
-            + (1 - rates[..., None]) ** 2 * negative_error
-        )
-        whitened = _whitened(covariances, residuals)
-        best = int(np.square(whitened).sum(axis=1).argmin())
-        low, high = rates[max(best - 1, 0), 0], rates[min(best + 1, len(rates) - 1), 0]
+    rate, covariance = _nearest_mix(batch, histogram.rows, positive, negative, classes)
+    residual = batch - rate * positive - (1 - rate) * negative
 
     # The commonest fault moves all scores one way, and a test aimed at that sees it sooner.
-    mix = rates[best] * classes.positive + (1 - rates[best]) * classes.negative
+    mix = rate * classes.positive + (1 - rate) * classes.negative
     slide = _shares(classes.bins, mix, edges - _SLIDE) - _shares(classes.bins, mix, edges + _SLIDE)
-    slide, rise = _whitened(covariances[best], np.array([slide, positive - negative]))
-    any_change = chi_square_tail(whitened[best] @ whitened[best], cells - 2)
-    all_moved = chi_square_tail(_along(whitened[best], slide, apart_from=rise), 1)
-    # Either test may reject, so each has half of the level.
-    p_value = min(1.0, 2 * any_change, 2 * all_moved)
-    return Misfit(p_value, float(np.abs(residuals[best]).sum() / 2))
+    differences = np.column_stack([residual, slide, positive - negative])
+    # From here on, in units of independent standard errors.
+    errors, slide, rise = np.linalg.solve(np.linalg.cholesky(covariance), differences[1:]).T
+    any_change = chi_square_tail(errors @ errors, cells - 2)
+    all_moved = chi_square_tail(_along(errors, slide, apart_from=rise), 1)
+    p_value = min(1.0, 2 * any_change, 2 * all_moved)  # either may reject, so each has half
+    return Misfit(p_value, float(np.abs(residual).sum() / 2))
 
 
 def chi_square_tail(statistic: float, freedom: int) -> float:
@@ -94,10 +79,30 @@ def _multinomial(shares: Floats) -> Floats:
     return shares[..., None] * (np.eye(shares.shape[-1]) - shares[..., None, :])
 
 
-def _whitened(covariance: Floats, differences: Floats) -> Floats:
-    """In units of independent standard errors. Shares add up to 1, so one cell is left out."""
-    root = np.linalg.cholesky(covariance[..., 1:, 1:])
-    return np.linalg.solve(root, differences[..., 1:, None])[..., 0]
+def _nearest_mix(
+    batch: Floats, rows: int, positive: Floats, negative: Floats, classes: Classes
+) -> tuple[float, Floats]:
+    """The rate of least chi-square, and the covariance of the residual there.
+
+    The covariance depends on the rate, so the rate is found on ever finer grids.
+    Shares add up to 1, so the first cell is left out.
+    """
+    of_positive = _padded(positive, classes.positives)[1:]
+    of_negative = _padded(negative, classes.negatives)[1:]
+    positive_error = _multinomial(of_positive) / classes.positives
+    negative_error = _multinomial(of_negative) / classes.negatives
+    low, high = 0.0, 1.0
+    for _ in range(4):
+        rates = (low + (high - low) * _GRID)[:, None]
+        residuals = (batch - rates * positive - (1 - rates) * negative)[:, 1:, None]
+        covariances = (
+            _multinomial(rates * of_positive + (1 - rates) * of_negative) / rows
+            + rates[..., None] ** 2 * positive_error
+            + (1 - rates[..., None]) ** 2 * negative_error
+        )
+        best = int((residuals * np.linalg.solve(covariances, residuals)).sum(axis=(1, 2)).argmin())
+        low, high = rates[max(best - 1, 0), 0], rates[min(best + 1, len(rates) - 1), 0]
+    return float(rates[best, 0]), covariances[best]
 
 
 def _along(residual: Floats, direction: Floats, *, apart_from: Floats) -> float:
