@@ -7,7 +7,7 @@ from prefect import get_client
 from prefect.settings import get_current_settings
 
 from prevops._cli.check_findings import Doubt
-from prevops._cli.serve import _schedule
+from prevops._cli.serve import cron_schedule
 from prevops._config.monitor import Config
 from prevops._config.slack import Slack
 from prevops._core.errors import PrevopsError, Unavailable
@@ -16,7 +16,7 @@ from prevops._reports.slack import TIMEOUT, secret_of, send
 
 
 def prefect_lines(config: Config) -> Iterator[str]:
-    _schedule(config)
+    cron_schedule(config)
     yield f"Schedule {config.schedule!r}, {config.timezone}"
     url = get_current_settings().api.url
     if not url:

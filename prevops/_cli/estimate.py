@@ -1,5 +1,6 @@
 """`prevops estimate`. With rates given, it loads neither MLflow nor pandas."""
 
+import json
 import os
 import re
 import sys
@@ -25,8 +26,6 @@ def main(args: Namespace) -> int:
     except PrevopsError as error:
         raise type(error)(_as_flags(str(error))) from None
     if args.json:
-        import json
-
         print(json.dumps(asdict(estimate), indent=2, allow_nan=False))
         return 0
     interval = f"95% interval {estimate.low:.4f} to {estimate.high:.4f}"

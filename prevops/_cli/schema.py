@@ -2,11 +2,24 @@
 
 import json
 from argparse import Namespace
+from datetime import timedelta
+from typing import Any
 
+from pydantic.json_schema import GenerateJsonSchema
+
+from prevops._config.base import Section
 from prevops._config.monitor import Config
+
+
+class _Schema(GenerateJsonSchema):
+    def encode_default(self, default: Any) -> Any:
+        """Editors insert defaults, so they must be as a config writes them."""
+        if isinstance(default, timedelta):
+            return f"{default / timedelta(days=1):g}d"
+        return {} if isinstance(default, Section) else super().encode_default(default)
 
 
 def main(args: Namespace) -> int:
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    print(json.dumps(dialect | Config.model_json_schema(), indent=2))
+    print(json.dumps(dialect | Config.model_json_schema(schema_generator=_Schema), indent=2))
     return 0

@@ -29,7 +29,7 @@ log = logging.getLogger("prevops")
 def main(args: Namespace) -> int:
     path = Path(args.config).expanduser().absolute()
     config = load_config(path)
-    schedule = _schedule(config)
+    schedule = cron_schedule(config)
     settings = get_current_settings()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # so that the local server is stopped
     if settings.api.url:
@@ -44,7 +44,7 @@ def main(args: Namespace) -> int:
     return 0
 
 
-def _schedule(config: Config) -> CronSchedule:
+def cron_schedule(config: Config) -> CronSchedule:
     try:
         return CronSchedule(cron=config.schedule, timezone=config.timezone)
     except ValueError:

@@ -20,7 +20,9 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
-Columns = Annotated[tuple[Text, ...], BeforeValidator(_listed)]
+Columns = Annotated[
+    tuple[Text, ...], BeforeValidator(_listed, json_schema_input_type=list[Text] | Text)
+]
 
 
 class Mlflow(Section):

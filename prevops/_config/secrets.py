@@ -9,6 +9,7 @@ from pydantic import AfterValidator
 from prevops._core.errors import ConfigError
 
 _PASSWORD_IN_URL = re.compile(r"(://[^/:@\s]*:)\S+(@)")
+_PASSWORD_OPTION = re.compile(r"([?&;](?:password|passwd|pwd)=)[^&;\s]+", re.IGNORECASE)
 _SLACK_SECRET = re.compile(r"(hooks\.slack\.com/)\S+|xox[a-z]-[\w-]+")
 _revealed: set[str] = set()
 
@@ -47,4 +48,5 @@ def scrub(text: object) -> str:
     clean = str(text)
     for secret in _revealed:
         clean = clean.replace(secret, "***")
+    clean = _PASSWORD_OPTION.sub(r"\1***", clean)
     return _SLACK_SECRET.sub(r"\1***", _PASSWORD_IN_URL.sub(r"\1***\2", clean))

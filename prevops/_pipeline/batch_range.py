@@ -1,7 +1,7 @@
 """The batches that a backfill covers."""
 
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime
 
 from prevops._batches.find import Batch
 from prevops._config.source import Source
@@ -30,7 +30,7 @@ class BatchRange:
 
 def batch_range(source: Source, start: str | date | None, end: str | date | None) -> BatchRange:
     first, last = _bound(source, start), _bound(source, end)
-    if first and last and first.span and last.span and first.span[0] > last.span[1]:
+    if first and last and first.span and last.span and _is_after(first.span[0], last.span):
         raise ConfigError(f"The start, {first.name}, is after the end, {last.name}. Swap them.")
     return BatchRange(first, last)
 
@@ -45,6 +45,11 @@ def _bound(source: Source, given: str | date | None) -> _Bound | None:
         return _Bound(name, batch_span(name))
 
 
+def _is_after(time: datetime, span: Span) -> bool:
+    opens, closes = span  # the same, for a name that gives the minute
+    return time > opens and time >= closes
+
+
 def _side(batch: Batch, bound: _Bound) -> int:
     """-1 before the bound, 0 within it, 1 after it."""
     if (batch.time is None) != (bound.span is None):
@@ -53,7 +58,6 @@ def _side(batch: Batch, bound: _Bound) -> int:
             "Write the start and the end as the batches are named."
         )
     if batch.time and bound.span:
-        opens, closes = bound.span
-        return -1 if batch.time < opens else int(batch.time > opens and batch.time >= closes)
+        return -1 if batch.time < bound.span[0] else int(_is_after(batch.time, bound.span))
     here, there = batch_order(batch.name, None), batch_order(bound.name, None)
     return (here > there) - (here < there)

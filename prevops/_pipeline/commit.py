@@ -39,6 +39,7 @@ def commit(
     )
 
     def entry_for(run: str) -> Entry:
+        monitor.written[run] = record, notices
         filed = Filed(
             batch=record.batch,
             time=record.time,
@@ -52,8 +53,6 @@ def commit(
 
     if not commit_record(monitor.ledger, record, batch_note(record), entry_for):
         return False
-    monitor.recorded[record.batch] = record
-    monitor.raised += notices
     log.info("%s: %s", "Replaced" if old else "Recorded", words.standing(record))
     return True
 

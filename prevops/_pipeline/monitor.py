@@ -19,8 +19,21 @@ class Monitor:
     config: Config
     ledger: Ledger
     find_model: FindModel
-    recorded: dict[str, Record] = field(default_factory=dict)  # by this run
-    raised: list[Notice] = field(default_factory=list)  # by this run
+    written: dict[str, tuple[Record, tuple[Notice, ...]]] = field(default_factory=dict)  # by run
+
+    @property
+    def recorded(self) -> dict[str, Record]:
+        """What this run committed, by batch."""
+        return {record.batch: record for record, _ in self._committed()}
+
+    @property
+    def raised(self) -> list[Notice]:
+        return [notice for _, notices in self._committed() for notice in notices]
+
+    def _committed(self) -> list[tuple[Record, tuple[Notice, ...]]]:
+        # Only the ledger knows: a commit can succeed although its answer was lost.
+        runs = set(self.ledger.state.runs.values())
+        return [written for run, written in self.written.items() if run in runs]
 
 
 def now() -> datetime:

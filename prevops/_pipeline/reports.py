@@ -22,11 +22,12 @@ MAX_PER_RUN = 4  # catching up on a year must not take a report's time for every
 def log_reports(monitor: Monitor, batches: Mapping[str, Batch]) -> None:
     config, ledger = monitor.config, monitor.ledger
     worthy = _worthy(ledger.state, config.report.keep)
-    due = [filed for filed in worthy if filed.batch in monitor.recorded][:MAX_PER_RUN]
+    recorded = monitor.recorded
+    due = [filed for filed in worthy if filed.batch in recorded][:MAX_PER_RUN]
     for filed in due:
         from prevops._reports.evidently_report import evidently_report
 
-        record = monitor.recorded[filed.batch]
+        record = recorded[filed.batch]
         baseline = _baseline(monitor, batches, filed) if config.report.features else []
         html = evidently_report(
             record,
@@ -55,7 +56,7 @@ def _baseline(monitor: Monitor, batches: Mapping[str, Batch], current: Filed) ->
     before = state.valid[: state.place(current.batch, current.time)]
     start = max((n for n, filed in enumerate(before) if filed.accepted), default=0)
     usable = [f for f in before[start:] if f.status != "drifted" and f.batch in batches]
-    usable = usable[: monitor.config.drift.baseline_batches]
+    usable = usable[: max(monitor.config.drift.baseline_batches, BASELINE_BATCHES)]
     spread = usable[:: max(1, len(usable) // BASELINE_BATCHES - 1)][:BASELINE_BATCHES]
     return [batches[filed.batch] for filed in spread]
 

@@ -30,6 +30,7 @@ from prevops._tracking.records import read_record
 from prevops._tracking.timeline import describe, update_timeline
 
 log = logging.getLogger("prevops")
+_BATCHES_PER_STEP = 30  # when catching up: a Prefect task costs as much as a small batch does
 
 # Runs a named piece of work and returns its result. It may call the work again after a fault.
 Step = Callable[[str, Callable[[], Any]], Any]
@@ -81,11 +82,19 @@ def _work_through(
     monitor: Monitor, attempt: Step, errors: list[PrevopsError], backfill: BatchRange | None
 ) -> Outcome:
     batches, labels = attempt("find batches", partial(_find, monitor.config)) or ({}, {})
-    for batch in batches.values():
-        stamp = labels.get(batch.name)
-        if backfill.holds(batch) if backfill else needs_work(monitor, batch, stamp):
-            work = partial(take_in, monitor, batch, stamp, backfill=backfill is not None)
-            attempt(f"record {batch.name}", work)
+    due = [
+        batch
+        for batch in batches.values()
+        if (
+            backfill.holds(batch)
+            if backfill
+            else needs_work(monitor, batch, labels.get(batch.name))
+        )
+    ]
+    size = 1 if len(due) <= _BATCHES_PER_STEP else _BATCHES_PER_STEP
+    for group in (due[at : at + size] for at in range(0, len(due), size)):
+        name = f"record {group[0].name}" + (f" to {group[-1].name}" if group[1:] else "")
+        attempt(name, partial(_record, monitor, group, labels, backfill is not None))
         if errors:
             break  # later batches are judged from this one
     redrawn = attempt("update timeline", partial(_update_timeline, monitor))
@@ -108,6 +117,11 @@ def _find(config: Config) -> tuple[dict[str, Batch], dict[str, str]]:
         log.warning("No batch matches %s.", config.source.path or config.source.table)
     labels = label_stamps(config.labels) if config.labels else {}
     return {batch.name: batch for batch in listing.ready}, labels
+
+
+def _record(monitor: Monitor, group: list[Batch], labels: dict[str, str], backfill: bool) -> None:
+    for batch in group:
+        take_in(monitor, batch, labels.get(batch.name), backfill=backfill)
 
 
 def _update_timeline(monitor: Monitor) -> bool:

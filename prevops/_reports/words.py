@@ -13,7 +13,7 @@ MAX_CAUSES = 5
 def percent(share: float) -> str:
     """With a decimal, and more where a rare or near-certain rate needs them."""
     edge = min(abs(share), abs(1 - share))
-    decimals = 1 if edge == 0 else min(5, max(1, -math.floor(math.log10(edge)) - 1))
+    decimals = 1 if edge == 0 else min(6, max(1, -math.floor(math.log10(edge)) - 1))
     return f"{share:.{decimals}%}"
 
 
