@@ -14,8 +14,8 @@ from prevops._core.measure import frozen_transform, tuning
 from prevops._core.verdict import LEVEL, MARGIN
 
 POWER = 0.8
-# Learning the noise from a few dozen batches costs this much in standard errors. Simulated.
-_LEARNING_COST = 1.1
+# By window: how much higher the bar lies because the wobble is not known to be nil. Simulated.
+_LEARNING_COST = {1: 1.35, 14: 1.15}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +53,10 @@ def detectable_change(
             math.sqrt(frozen.batch_variance(at, rows) / batches + baseline)
             for at in (rate + (moved - rate) / 3, moved)
         )
-        bar = max(critical * _LEARNING_COST * tested, settings.min_change * rate + MARGIN * tested)
+        bar = max(
+            critical * _LEARNING_COST[batches] * tested,
+            settings.min_change * rate + MARGIN * tested,
+        )
         return moved - rate > bar + power * spread
 
     within_14 = _smallest(lambda moved: caught(moved, 14), rate)

@@ -102,7 +102,6 @@ def _judged(
     for point in points:
         segment = point.row.segment
         past = [past for past in history.get(segment, ()) if past.batch in recent]
-        # The segments together raise no more false alerts than the whole does.
         case = Case(point, past, settings, rivals=len(points) - 1 if segment else 1)
         verdicts.append(_verdict(case, baselines.get(segment, Baseline())))
     # What is remembered has a limit, so the rows that can least spare their baseline come first.

@@ -18,7 +18,7 @@ import numpy as np
 from prevops._core.histogram import Floats
 from prevops._core.series import Mask, Series, median
 
-WOBBLES = 5  # candidate sizes, beside none at all
+WOBBLES = (0.25, 0.55, 0.82, 1.08, 1.45, 2.1)  # candidates, as shares of the baseline's scatter
 PERSISTENCE = {0.2: 0.45, 0.7: 0.55}  # correlation of neighbouring batches: prior weight
 # Logit sd of the weekend's effect and of the weekday's or hour's: prior weight.
 DAILY = {(0.0, 0.0): 0.5, (0.25, 0.04): 0.4, (0.3, 0.3): 0.1}
@@ -46,6 +46,10 @@ class Scale:
         half = min(max(self._origin[-1] + residual * self._slope[-1], -60), 60) / 2
         return 0.5 + math.sinh(half) * math.hypot(self.knee[-1], 0.5 / math.cosh(half))
 
+    def stretch(self, rate: Floats) -> Floats:
+        """By how much the way from the centre to this rate is stretched."""
+        return self._slope_at((rate + self.centre) / 2) / self._slope
+
     def _bent(self, rate: Floats) -> Floats:
         return np.arcsinh(rate / self.knee) - np.arcsinh((1 - rate) / self.knee)
 
@@ -55,7 +59,10 @@ class Scale:
 
     @cached_property
     def _slope(self) -> Floats:
-        return 1 / np.hypot(self.centre, self.knee) + 1 / np.hypot(1 - self.centre, self.knee)
+        return self._slope_at(self.centre)
+
+    def _slope_at(self, rate: Floats) -> Floats:
+        return 1 / np.hypot(rate, self.knee) + 1 / np.hypot(1 - rate, self.knee)
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,12 +110,13 @@ def noise_of(series: Series, baseline: Mask, former: Mask) -> Noise:
     to_today = logit[-1] / logit
     residuals = scale.residual(series.values) * to_today
     sampling = sampling * to_today**2
-    # Errors of models that scored only before an accept matter as little as the former level.
+    # Validation's error adds to the rate, so on this scale it is larger below the centre.
+    errors = errors * (scale.stretch(series.values) * to_today)[:, None]
     known = np.diag(sampling + wild * residuals**2) + errors @ errors.T
     known += np.outer(former, former) * (10 * logit[-1]) ** 2
 
     noise = math.sqrt(np.sort(sampling)[len(sampling) // 4]) / logit[-1]
-    sizes, log_prior = _candidates(noise, spread, int(calm.sum()), series)
+    sizes, log_prior = _candidates(math.hypot(noise, spread), int(calm.sum()), series)
     lags = series.lags
     wobbles = [np.exp(lags * math.log(r)) for r in PERSISTENCE]
     shapes = np.array([*wobbles, series.weekend, series.same_slot])
@@ -145,22 +153,20 @@ def _wild(series: Series, batches: Mask) -> Mask:
     return far & ~(alike & (np.sign(z)[:, None] * z > np.abs(z)[:, None] / 3 + 1)).any(axis=1)
 
 
-def _candidates(noise: float, spread: float, batches: int, series: Series) -> tuple[Floats, Floats]:
-    """Variances of the terms on the logit scale, in a grid around what the baseline suggests."""
-    least = max(noise / 3, spread / 4)
-    most = math.hypot(noise, spread) * (2 + 12 / batches)
-    wobbles = least * (most / least) ** (np.arange(WOBBLES) / (WOBBLES - 1))
-    # Even on the log scale up to the usual. "None" stands for all below the least.
-    weights = math.log(most / least) / (WOBBLES - 1) / (1 + (wobbles / USUAL_WOBBLE) ** 2)
+def _candidates(scatter: float, batches: int, series: Series) -> tuple[Floats, Floats]:
+    """Variances of the terms on the logit scale, and the log of each candidate's prior weight."""
+    wobbles = scatter * np.array(WOBBLES) ** (1 + 3 / batches)  # wider, from few batches
+    # Even on the log scale up to the usual. No wobble at all stands for all below the least.
+    weights = np.gradient(np.log(wobbles)) / (1 + (wobbles / USUAL_WOBBLE) ** 2)
     terms = [([0.0] * len(PERSISTENCE), 1.0)]
-    for (wobble, weight), (term, prior) in itertools.product(
-        zip(wobbles.tolist(), weights.tolist(), strict=True), enumerate(PERSISTENCE.values())
-    ):
-        terms.append(([wobble * (term == t) for t in range(len(PERSISTENCE))], weight * prior))
-    patterns = SUB_DAILY if series.sub_daily else DAILY if series.has_seasons else NO_SEASONS
-    grid = [
-        [*wobble, *season, weight * prior]
-        for (wobble, weight), (season, prior) in itertools.product(terms, patterns.items())
-    ]
-    table = np.array(grid)
-    return table[:, :-1] ** 2, np.log(table[:, -1])
+    for term, prior in enumerate(PERSISTENCE.values()):
+        for wobble, weight in zip(wobbles.tolist(), weights.tolist(), strict=True):
+            terms.append(([wobble * (term == t) for t in range(len(PERSISTENCE))], weight * prior))
+    seasons = SUB_DAILY if series.sub_daily else DAILY if series.has_seasons else NO_SEASONS
+    grid = np.array(
+        [
+            [*wobble, *season, weight * prior]
+            for (wobble, weight), (season, prior) in itertools.product(terms, seasons.items())
+        ]
+    )
+    return grid[:, :-1] ** 2, np.log(grid[:, -1])

@@ -13,7 +13,6 @@ from prevops._core.histogram import Floats
 from prevops._core.noise import Noise
 from prevops._core.series import Mask, median
 
-HEAVY_TAIL = 2.0  # one batch of a window may wobble by this many more variances than the rest
 ENOUGH = 14  # batches to learn the noise from
 
 _erfc = np.vectorize(math.erfc, otypes=[float])
@@ -90,7 +89,8 @@ class Whitened:
         sizes, precision, log_posterior = self._stepped
         weights, log_likelihoods = _normalised(log_posterior)
         size = (weights * sizes).sum(axis=0)
-        heavy = HEAVY_TAIL * self.noise.wobble[:, None] / np.square(self.lengths)
+        # Real wobble has heavy tails, so one batch of the window gets twice its variance.
+        heavy = self.noise.wobble[:, None] / np.square(self.lengths)
         variances = 1 / precision + heavy + self._skew(size)
         p_values = (weights * _erfc(np.abs(sizes) / np.sqrt(2 * variances))).sum(axis=0)
         found = zip(self.lengths, size, p_values, log_likelihoods, strict=True)

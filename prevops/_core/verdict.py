@@ -91,7 +91,9 @@ def _alerts(case: Case, step: Step, window: Window) -> bool:
     if step.length > BRIEF and not _still_off(case, window, 0, direction, HOLD_ERRORS):
         return False
     early_level = GROSS_LEVEL * min(EARLY / len(window.view.points), 1) ** 3
-    return step.p_value * case.rivals < max(LEVEL, early_level if _gross(window) else 0)
+    # A false alert from a short window is soon over, so a segment can afford more of those.
+    rivals = max(case.rivals / BRIEF, 1) if step.length <= BRIEF else case.rivals
+    return step.p_value * rivals < max(LEVEL, early_level if _gross(window) else 0)
 
 
 def _gross(window: Window) -> bool:

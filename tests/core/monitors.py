@@ -65,7 +65,7 @@ class Monitor:
         return "".join(judgement.whole.status[0] for judgement in judged)
 
     def feed_segments(self, segments, batches=1, *, accept=False):
-        """`segments` maps a country to its rate and rows. Returns the drifted ones of each batch."""
+        """`segments` maps a country to its rate and rows. Gives each batch's drifted ones."""
         drifted = []
         for batch in range(batches):
             parts = {

@@ -56,7 +56,7 @@ def test_a_vanished_segment_can_be_the_cause_and_keeps_its_baseline(monitor):
 
 def test_a_late_segment_has_a_baseline_of_its_own(monitor):
     monitor.feed_segments(NORMAL | {"d": (0.05, 3000)}, 9)
-    assert monitor.feed_segments(NORMAL | {"d": (0.12, 3000)}, 35) == [{"d"}] * 35
+    assert monitor.feed_segments(NORMAL | {"d": (0.15, 3000)}, 35) == [{"d"}] * 35
 
 
 def test_tiny_and_empty_segments(monitor):

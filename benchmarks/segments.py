@@ -1,0 +1,101 @@
+"""False alerts with many segments, naming the one that changed, and the time that judging takes."""
+
+import argparse
+import time
+from collections.abc import Sequence
+from datetime import timedelta
+
+import numpy as np
+
+from benchmarks.alerts import DATA, Table, show
+from benchmarks.data import scored
+from benchmarks.streams import BASELINE, RATE, START, Population, Shape, shifted, wobble
+from prevops._core.drift_settings import DriftSettings
+from prevops._core.evidence import Evidence
+from prevops._core.judge import Part, judge_batch
+from prevops._core.judgement import Judgement
+from prevops._core.scan import Scan, Segment
+
+SHAPES = {"independent": Shape(2_000), "each wobbling": Shape(2_000, wobble=0.1)}
+MONITORS, LIVE = 3, 100  # with 50 segments
+BASELINES, PATIENCE = 3, 3  # with 20, each of which takes its turn to change
+
+
+class Segmented:
+    """A monitor's equal segments, each with a wobble of its own."""
+
+    def __init__(self, population: Population, shape: Shape, count: int, seed: int) -> None:
+        self.population, self.rows = population, shape.rows
+        self.rng = np.random.default_rng([count, seed, int(100 * shape.wobble)])
+        self.evidence: Evidence = population.validation(self.rng)
+        self.segments = [Segment("shop", str(number)) for number in range(count)]
+        self.logits = [
+            shape.wobble * wobble(self.rng, BASELINE + LIVE, shape) for _ in range(count)
+        ]
+        self.seconds: list[float] = []
+
+    def judge(self, earlier: Sequence[Judgement], doubled: Segment | None = None) -> Judgement:
+        batch, parts = len(earlier), {}
+        for segment, logits in zip(self.segments, self.logits, strict=True):
+            rate = shifted(2 * RATE if segment == doubled else RATE, logits[batch])
+            parts[segment] = self.population.counts(self.rng, self.rows, rate)
+        histograms = {segment: self.population.histogram(c) for segment, c in parts.items()}
+        scan = Scan(self.population.histogram(np.sum(list(parts.values()), axis=0)), histograms)
+        day, start = START + timedelta(batch), time.process_time()
+        judged = judge_batch(str(batch), day, [Part(self.evidence, scan)], earlier, DriftSettings())
+        self.seconds.append(time.process_time() - start)
+        return judged
+
+    def stable(self, batches: int) -> list[Judgement]:
+        judgements: list[Judgement] = []
+        for _ in range(batches):
+            judgements.append(self.judge(judgements))
+        return judgements
+
+    def batches_to_name(self, baseline: Sequence[Judgement], doubled: Segment) -> float:
+        judgements = list(baseline)
+        for batch in range(1, PATIENCE + 1):
+            judgements.append(last := self.judge(judgements, doubled))
+            if last.drifted and last.causes[0].segment == doubled:
+                return batch
+        return np.inf
+
+
+def false_alerts(population: Population, monitors: int, live: int) -> Table:
+    rows: Table = []
+    for name, shape in SHAPES.items():
+        runs = [Segmented(population, shape, 50, seed) for seed in range(monitors)]
+        drifted = np.array([[j.drifted for j in run.stable(BASELINE + live)] for run in runs])
+        cells = {"Stable": drifted[:, BASELINE:], "Learning": drifted[:, :BASELINE]}
+        seconds = np.median([run.seconds[BASELINE:] for run in runs])
+        counts = {key: f"{alerts.sum()} of {alerts.size}" for key, alerts in cells.items()}
+        rows.append({"Segments": name, **counts, "CPU seconds a batch": f"{seconds:.2f}"})
+    return rows
+
+
+def naming(population: Population, baselines: int, turns: int) -> Table:
+    rows: Table = []
+    for name, shape in SHAPES.items():
+        delays = []
+        for seed in range(baselines):
+            run = Segmented(population, shape, 20, seed)
+            baseline = run.stable(BASELINE)
+            delays += [run.batches_to_name(baseline, each) for each in run.segments[:turns]]
+        named = {"At once": np.equal(delays, 1), f"Within {PATIENCE}": np.isfinite(delays)}
+        rows.append({"Segments": name, **{k: f"{n.sum()} of {n.size}" for k, n in named.items()}})
+    return rows
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="one short monitor of each kind")
+    quick = parser.parse_args().quick
+    population = Population(scored(DATA))
+    named = naming(population, *((1, 10) if quick else (BASELINES, 20)))
+    show("One of 20 segments goes from 5% to 10%, and is named first", named)
+    alerts = false_alerts(population, *((1, 5) if quick else (MONITORS, LIVE)))
+    show("Batches on which any of 50 stable segments, or the whole, alerts", alerts)
+
+
+if __name__ == "__main__":
+    main()
