@@ -6,7 +6,7 @@ from matplotlib import dates
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from benchmarks import RESULTS
+from benchmarks.output import save
 
 COLOURS = {"prevops": "#0072b2", "Evidently": "#e69f00", "NannyML": "#999999"}
 
@@ -25,7 +25,7 @@ def plot_flights(days: pd.DataFrame) -> None:
     axes.xaxis.set_major_formatter(dates.DateFormatter("%b"))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     figure.legend(loc="outside upper center", ncols=4, frameon=False)
-    _save(figure, "alerts-flights.png")
+    save(figure, "alerts-flights.png")
 
 
 def plot_peers(draws: pd.DataFrame) -> None:
@@ -45,10 +45,4 @@ def plot_peers(draws: pd.DataFrame) -> None:
     figure.legend(
         *panels[0].get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False
     )
-    _save(figure, "alerts-peers.png")
-
-
-def _save(figure: Figure, name: str) -> None:
-    for axes in figure.axes:
-        axes.spines[["top", "right"]].set_visible(False)
-    figure.savefig(RESULTS / name, dpi=100)
+    save(figure, "alerts-peers.png")

@@ -1,6 +1,5 @@
 """False alerts and detection on simulated streams, beside Evidently and NannyML, and on flights."""
 
-import argparse
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
@@ -13,6 +12,7 @@ from benchmarks.alert_plots import plot_flights, plot_peers
 from benchmarks.data import scored
 from benchmarks.drift_peers import PEERS, peer_alerts
 from benchmarks.flights import flights_stream
+from benchmarks.output import is_quick, print_table
 from benchmarks.streams import (
     BASELINE,
     CHANGE_AT,
@@ -168,15 +168,11 @@ def median_delay(delays: pd.Series) -> str:
 
 
 def show(title: str, rows: Table) -> None:
-    lines = [list(rows[0]), ["---"] * len(rows[0]), *(row.values() for row in rows)]
-    table = "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
-    print(f"\n{title}\n\n{table}", flush=True)
+    print_table(title, list(rows[0]), ([str(cell) for cell in row.values()] for row in rows))
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="one draw, no peers and no plots")
-    quick = parser.parse_args().quick
+    quick = is_quick(__doc__)
     population = Population(scored(DATA))
     protocol = run(population, PROTOCOL, 1 if quick else DRAWS, seed=0)
     show("Seven streams; alerts in 1,000 stable batches", by_stream(protocol, mean=True))

@@ -1,6 +1,5 @@
 """False alerts with many segments, naming the one that changed, and the time that judging takes."""
 
-import argparse
 import time
 from collections.abc import Sequence
 from datetime import timedelta
@@ -9,6 +8,7 @@ import numpy as np
 
 from benchmarks.alerts import DATA, Table, show
 from benchmarks.data import scored
+from benchmarks.output import is_quick
 from benchmarks.streams import BASELINE, RATE, START, Population, Shape, shifted, wobble
 from prevops._core.drift_settings import DriftSettings
 from prevops._core.evidence import Evidence
@@ -87,9 +87,7 @@ def naming(population: Population, baselines: int, turns: int) -> Table:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="one short monitor of each kind")
-    quick = parser.parse_args().quick
+    quick = is_quick(__doc__)
     population = Population(scored(DATA))
     named = naming(population, *((1, 10) if quick else (BASELINES, 20)))
     show("One of 20 segments goes from 5% to 10%, and is named first", named)
