@@ -15,6 +15,7 @@ os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
     AWS_ACCESS_KEY_ID="testing",
     AWS_SECRET_ACCESS_KEY="testing",
+    MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false",  # or each server starts several workers
     PREFECT_HOME=_prefect_home.name,
     OMP_NUM_THREADS="1",
     OPENBLAS_NUM_THREADS="1",

@@ -72,8 +72,7 @@ def mlflow_serving(folder, store=None):
     command = [sys.executable, "-m", "mlflow", "server", "--port", port, "--workers", 1]
     command += ["--backend-store-uri", store or f"sqlite:///{folder}/server.db"]
     command += ["--artifacts-destination", folder / "artifacts"]
-    environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    with serving(command, f"{url}/health", folder / "mlflow.log", cwd=folder, env=environment):
+    with serving(command, f"{url}/health", folder / "mlflow.log", cwd=folder):
         yield url
 
 

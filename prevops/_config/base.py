@@ -47,10 +47,17 @@ def _anchor(path: str, info: ValidationInfo) -> str:
     return str(info.context["folder"] / Path(path).expanduser())
 
 
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
 Text = Annotated[str, Field(min_length=1)]
 Duration = Annotated[
     timedelta,
     BeforeValidator(parse_duration),
     WithJsonSchema({"type": "string", "pattern": _DURATION}),
+]
+Columns = Annotated[
+    tuple[Text, ...], BeforeValidator(_listed, json_schema_input_type=list[Text] | Text)
 ]
 Location = Annotated[Text, AfterValidator(_anchor)]  # a URL, or a path from the config's folder

@@ -2,7 +2,7 @@
 
 from pydantic import field_validator
 
-from prevops._config.base import Location, Section, Text
+from prevops._config.base import Columns, Location, Section, Text
 
 
 class Labels(Section):
@@ -14,13 +14,8 @@ class Labels(Section):
     """The column that names a row, in the batch and in the labels."""
     label: Text = "label"
     """The column that holds 1/0, yes/no or true/false, and is empty where there is no label."""
-    show: tuple[Text, ...] = ()
+    show: Columns = ()
     """Columns of the batch that `prevops audit` copies into the sheet, to help with labelling."""
-
-    @field_validator("show", mode="before")
-    @classmethod
-    def _one_or_several(cls, names: object) -> object:
-        return [names] if isinstance(names, str) else names
 
     @field_validator("path")
     @classmethod

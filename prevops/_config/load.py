@@ -83,7 +83,7 @@ def _explain(problem: ErrorDetails) -> str:
             break  # what follows names a list's item or a union's member
         keys.append(key)
         known = list(section.model_fields)
-        section = _section_of(section, key)
+        section = section_of(section, key)
     place = ".".join(keys)
     if problem["type"] == "extra_forbidden":
         nearest = difflib.get_close_matches(keys[-1].lower(), known, n=1, cutoff=0.5)
@@ -101,7 +101,7 @@ def _explain(problem: ErrorDetails) -> str:
     return f"{place}: {reason}." if place else f"{reason}."
 
 
-def _section_of(section: type[BaseModel], key: str) -> type[BaseModel] | None:
+def section_of(section: type[BaseModel], key: str) -> type[BaseModel] | None:
     field = section.model_fields.get(key)
     kinds = (field.annotation, *get_args(field.annotation)) if field else ()
     return next((k for k in kinds if isinstance(k, type) and issubclass(k, BaseModel)), None)

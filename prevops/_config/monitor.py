@@ -1,11 +1,11 @@
 """The whole config of one monitor."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from prevops._config.base import Location, Section, Text
+from prevops._config.base import Columns, Location, Section, Text
 from prevops._config.drift import Drift
 from prevops._config.labels import Labels
 from prevops._config.model import Model
@@ -14,15 +14,6 @@ from prevops._config.slack import AlertSettings, Slack
 from prevops._config.source import Dask, Source
 
 _SQLITE = "sqlite:///"
-
-
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
-Columns = Annotated[
-    tuple[Text, ...], BeforeValidator(_listed, json_schema_input_type=list[Text] | Text)
-]
 
 
 class Mlflow(Section):

@@ -8,8 +8,9 @@ from prevops._config.load import load_config
 from prevops._config.monitor import Config
 from prevops._core.record import Record
 from prevops._core.state import State, order_of
-from prevops._core.table import as_frame, invalid_row, judgement_rows
+from prevops._core.table import COLUMNS, as_frame, invalid_row, judgement_rows
 from prevops._pipeline.sequence import run_once
+from prevops._reports.words import warnings
 from prevops._tracking.client import answering, connect, sqlite_file
 from prevops._tracking.ledger import existing_ledger
 from prevops._tracking.records import read_records
@@ -63,11 +64,9 @@ def _rows(record: Record) -> list[dict[str, Any]]:
     if record.judgement is None:
         return [invalid_row(record.batch, record.time, record.problem or "") | {"model": None}]
     whole, *segments = (row | {"model": record.model} for row in judgement_rows(record.judgement))
-    warnings = [*whole["warnings"], *record.warnings, *record.label_problems]
-    return [whole | {"warnings": warnings}, *segments]
+    return [whole | {"warnings": list(warnings(record))}, *segments]
 
 
 def frame_of(records: Iterable[Record], alerted: Collection[str]) -> "pd.DataFrame":
-    rows = rows_of(records, alerted)
-    added = {name: [row[name] for row in rows] for name in ("model", "alerted")}
-    return as_frame(rows).assign(**added).astype({"model": object, "alerted": bool})
+    frame = as_frame(rows_of(records, alerted)).reindex(columns=[*COLUMNS, "model", "alerted"])
+    return frame.astype({"model": object, "alerted": bool})

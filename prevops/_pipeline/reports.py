@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 SAMPLE_ROWS = 10_000
 BASELINE_BATCHES = 4
 MAX_PER_RUN = 4  # catching up on a year must not take a report's time for every old alert
+_SHOWN_AS = {"score": "score (column)"}  # the report keeps that name for the model's score
 
 
 def log_reports(monitor: Monitor, batches: Mapping[str, Batch]) -> None:
@@ -34,7 +35,7 @@ def log_reports(monitor: Monitor, batches: Mapping[str, Batch]) -> None:
             monitor.find_model(record.models[0].uri, None).evidence,
             _sample(config, [batches[filed.batch]]),
             _sample(config, baseline) if baseline else None,
-            config.report.features,
+            [_SHOWN_AS.get(name, name) for name in config.report.features],
             raw_rows=config.report.raw_rows,
         )
         log_report(ledger, filed.run, html)
@@ -66,5 +67,8 @@ def _sample(config: Config, batches: Sequence[Batch]) -> "pd.DataFrame":
 
     size = SAMPLE_ROWS // len(batches)
     samples = [read_rows(config.source, b, config.report.features, sample=size) for b in batches]
-    frames = [rows.table.to_pandas().assign(score=rows.scores) for rows in samples]
+    frames = [
+        rows.table.to_pandas().rename(columns=_SHOWN_AS).assign(score=rows.scores)
+        for rows in samples
+    ]
     return pd.concat(frames, ignore_index=True)

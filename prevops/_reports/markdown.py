@@ -22,9 +22,8 @@ def batch_note(record: Record) -> str:
         return f"**Invalid.** {text(record.problem or '')}"
     models = {model.label: model.page for model in record.models[:5]}
     return _paragraphs(
-        f"**{text(_sentence(words.standing(record)))}**",
+        f"**{text(_sentence(words.standing(record)))}** Scored by {_links(models)}.",
         _bullets(f"{name}: {value}" for name, value in words.facts(record).items()),
-        f"Open the model: {_links(models)}",
         _bullets(words.causes(record.judgement)),
         _bullets([*words.error_rates(record), *words.warnings(record)[:5]]),
     )

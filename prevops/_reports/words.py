@@ -132,7 +132,7 @@ def _cause(cause: Cause) -> str:
 
 
 def _points(difference: float) -> str:
-    return f"{difference * 100:+.2f} points"
+    return f"{difference * 100:+z.2f} points"
 
 
 def error_rates(record: Record) -> list[str]:
@@ -173,5 +173,8 @@ def facts(record: Record) -> dict[str, str]:
 
 
 def warnings(record: Record) -> tuple[str, ...]:
-    of_estimate = record.judgement.whole.best.warnings if record.judgement else ()
-    return (*of_estimate, *record.warnings, *record.label_problems)
+    whole = record.judgement.whole if record.judgement else None
+    of_estimates = (
+        [w for e in (whole.estimate, whole.audited) if e for w in e.warnings] if whole else []
+    )
+    return tuple(dict.fromkeys((*of_estimates, *record.warnings, *record.label_problems)))

@@ -9,6 +9,7 @@ from mlflow.entities import Run
 from prevops._tracking.artifacts import remove_report
 from prevops._tracking.experiment import NOTE, ROLE, get_run, repeat_on_collision, unless_deleted
 from prevops._tracking.ledger import Ledger
+from prevops._tracking.links import run_page
 
 REPLACED = "prevops.replaced_by"
 _ENTRY = "prevops.entry"
@@ -49,7 +50,7 @@ def settle_all(ledger: Ledger) -> None:
 
 def _retire(ledger: Ledger, old: str, new: str) -> None:
     """Deleted runs stay readable, so an old link still opens and leads to the new run."""
-    note = f"[A newer run](#/experiments/{ledger.experiment_id}/runs/{new}) has replaced this one."
+    note = f"[A newer run]({run_page(ledger.experiment_id, new)}) has replaced this one."
     with unless_deleted(ledger.client, old):
         remove_report(ledger, get_run(ledger.client, old))
         repeat_on_collision(lambda: ledger.client.set_tag(old, REPLACED, new))

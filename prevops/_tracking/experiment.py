@@ -31,8 +31,7 @@ def create_ledger(client: MlflowClient, name: str) -> tuple[str, str]:
     a run, and tries to create a ballot: an experiment with a fixed name that points at that run.
     The ballot is deleted at once, which hides it and keeps its name taken.
     """
-    kind = {"mlflow.experimentKind": "custom_model_development"}  # or the UI opens on GenAI
-    experiment_id = _created(client, name, kind, artifact_folder(client, name)).experiment_id
+    experiment_id = _created(client, name, {}, artifact_folder(client, name)).experiment_id
     tags = {ROLE: "ledger", NOTE: _LEDGER_NOTE}
     mine = client.create_run(experiment_id, start_time=1, tags=tags, run_name="ledger")
     born = client.get_experiment(experiment_id).creation_time  # ids are reused after `mlflow gc`

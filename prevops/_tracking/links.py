@@ -6,12 +6,8 @@ from urllib.parse import quote, urlsplit
 from prevops._config.monitor import Mlflow
 
 LOCAL_UI = "http://127.0.0.1:5000"  # where `mlflow ui` listens
-_LINES = (
-    "adjusted_prevalence",
-    "adjusted_prevalence_low",
-    "adjusted_prevalence_high",
-    "apparent_prevalence",
-)
+_LINES = ("adjusted_prevalence", "adjusted_prevalence_low", "adjusted_prevalence_high")
+_CLASSIC = "workflowType=machine_learning"  # without it the UI opens on its GenAI pages
 
 
 def ui_address(mlflow: Mlflow) -> str:
@@ -23,12 +19,12 @@ def ui_address(mlflow: Mlflow) -> str:
 
 
 def runs_page(experiment_id: str) -> str:
-    return f"#/experiments/{experiment_id}/runs?workflowType=machine_learning"
+    return f"#/experiments/{experiment_id}/runs?{_CLASSIC}"
 
 
 def run_page(experiment_id: str, run_id: str, artifact: str | None = None) -> str:
     page = f"#/experiments/{experiment_id}/runs/{run_id}"
-    return f"{page}/artifacts/{artifact}" if artifact else page
+    return f"{page}/artifacts/{artifact}?{_CLASSIC}" if artifact else f"{page}?{_CLASSIC}"
 
 
 def chart_page(experiment_id: str, timeline: str, *, audited: bool = False) -> str:
@@ -41,4 +37,4 @@ def chart_page(experiment_id: str, timeline: str, *, audited: bool = False) -> s
         "plot_metric_keys": lines,
     }
     pairs = (f"{k}={quote(json.dumps(v, separators=(',', ':')))}" for k, v in query.items())
-    return f"#/metric?{'&'.join(pairs)}&x_axis=wall"
+    return f"#/metric?{'&'.join(pairs)}&x_axis=wall&{_CLASSIC}"

@@ -1,0 +1,75 @@
+"""What programs may rely on. A line of surface.txt may be added, and never changed or removed."""
+
+import argparse
+import inspect
+from dataclasses import fields
+from pathlib import Path
+from typing import get_args
+
+import prevops
+from prevops._cli.arguments import parser
+from prevops._config.load import section_of
+from prevops._config.monitor import Config
+from prevops._core.judgement import Status
+from prevops._core.result import Estimate, Method
+from prevops._pipeline.api import frame_of
+from prevops._tracking.metrics import timeline_metrics
+from tests.formats.test_stored import sample_records
+
+
+def arguments(name, function):
+    for place, argument in enumerate(inspect.signature(function).parameters.values()):
+        default = "" if argument.default is argument.empty else f"={argument.default!r}"
+        position = "*" if argument.kind is argument.KEYWORD_ONLY else place
+        yield f"argument {name} {position} {argument.name}{default}"
+
+
+def python():
+    for name in prevops.__all__:
+        yield f"name prevops.{name}"
+        if inspect.isfunction(function := getattr(prevops, name)):
+            yield from arguments(name, function)
+    for name, member in inspect.getmembers(prevops.Validation):
+        if not name.startswith("_"):
+            yield f"name prevops.Validation.{name}"
+            yield from arguments(f"Validation.{name}", member) if callable(member) else ()
+    for name in prevops.flows.__all__:
+        flow = getattr(prevops.flows, name)
+        yield f"name prevops.flows.{name} {flow.name}"
+        yield from arguments(f"flows.{name}", flow.fn)
+    yield from (f"name prevops.evidently.{name}" for name in prevops.evidently.__all__)
+    yield from (f"field Estimate.{field.name}" for field in fields(Estimate))
+    yield from (f"method {name}" for name in get_args(Method))
+    yield from (f"status {name}" for name in get_args(Status))
+
+
+def commands():
+    (group,) = (a for a in parser()._actions if isinstance(a, argparse._SubParsersAction))
+    for name, command in group.choices.items():
+        for action in command._actions:
+            yield f"command {name} {(action.option_strings or [action.dest])[-1]}"
+
+
+def keys(section, prefix=""):
+    for name, field in section.model_fields.items():
+        yield f"config {prefix}{name}{' required' if field.is_required() else ''}"
+        if inner := section_of(section, name):
+            yield from keys(inner, f"{prefix}{name}.")
+
+
+def surface():
+    metrics = {name for record in sample_records() for name in timeline_metrics(record)}
+    columns = (f"column {name}" for name in frame_of([], ()).columns)
+    return [
+        *python(),
+        *commands(),
+        *keys(Config),
+        *columns,
+        *(f"metric {m}" for m in sorted(metrics)),
+    ]
+
+
+def test_the_public_surface_is_the_released_one():
+    released = set(Path(__file__).with_name("surface.txt").read_text().splitlines())
+    assert released - set(surface()) == set(), "a released name is gone or has changed"
+    assert set(surface()) - released == set(), "if these must be public, add them to surface.txt"

@@ -1,0 +1,87 @@
+"""The manual's examples work, and its links lead somewhere."""
+
+import doctest
+import os
+import re
+import runpy
+import shlex
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+from ruamel.yaml import YAML
+
+from prevops._cli.arguments import parser
+from prevops._config.load import load_config
+from tests.faults.victims import race
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+LEAST = {
+    "name": "a",
+    "model": {"uri": "models:/a/1"},
+    "source": {"path": "scored/{batch}.csv", "score": "score"},
+}
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def pages_with(language):
+    pages = [page for page in PAGES if blocks(page, language)]
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+def run_in(folder, script):
+    os.chdir(folder)
+    runpy.run_path(str(script), run_name="__main__")
+
+
+@pages_with("python")
+def test_python_examples_run(page, tmp_path):
+    (tmp_path / "example.py").write_text("\n".join(blocks(page, "python")))
+    assert race((run_in, (tmp_path, tmp_path / "example.py"))) == [0]
+
+
+@pages_with("yaml")
+def test_configs_load(page, tmp_path):
+    yaml = YAML(typ="base")
+    for block in blocks(page, "yaml"):
+        given = yaml.load(block)
+        source = given.get("source", {})
+        if not {"path", "table"} & set(source):
+            source = {"path": LEAST["source"]["path"]} | source
+        if not {"score", "prediction"} & set(source):
+            source |= {"score": "score"}
+        YAML().dump(LEAST | given | {"source": source}, tmp_path / "prevops.yaml")
+        assert load_config(tmp_path / "prevops.yaml").name
+
+
+@pages_with("sh")
+def test_commands_parse(page):
+    for line in re.findall(r"^prevops (.*)", "".join(blocks(page, "sh")), re.MULTILINE):
+        assert parser().parse_args(shlex.split(line, comments=True)).command
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_every_config_key_is_in_the_manual():
+    surface = (ROOT / "tests/formats/surface.txt").read_text()
+    manual = "".join(page.read_text() for page in PAGES)
+    names = re.findall(r"^(?:config|column|metric) (?:\w+\.)?(\w+)", surface, re.MULTILINE)
+    assert [name for name in names if not re.search(rf"[`.]{name}[`:.]", manual)] == []
+
+
+@pytest.mark.parametrize("module", ["estimate", "rescale", "track", "validation"])
+def test_docstring_examples_hold(module):
+    outcome = doctest.testmod(import_module(f"prevops._core.{module}"))
+    assert outcome.attempted and not outcome.failed
