@@ -86,7 +86,7 @@ def validated(rng: Generator, task: str, rows: int = 2000) -> tuple[Evidence, Sc
 
 def batch_of(rng: Generator, pool: Scored, evidence: Evidence, rate: float, shift: float) -> Known:
     batch = pool.draw(rng, ROWS, rate)
-    return Known.of(expit(logit(batch.scores) + shift), batch.labels, evidence)
+    return Known.of(expit(logit(batch.scores) + shift), batch.labels.astype(float), evidence)
 
 
 def flights(rng: Generator, repeats: int, *, plotted: bool) -> None:
@@ -141,7 +141,7 @@ def plot(dates: Sequence[object], unaudited: Sequence[Outcome], audited: Sequenc
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         axes.spines[["top", "right"]].set_visible(False)
     panels[1].legend(ncols=3, frameon=False, loc="lower center")
-    figure.savefig(RESULTS / "audits.png", dpi=100)
+    figure.savefig(RESULTS / "audits.png", dpi=85)
 
 
 def rare(rng: Generator, batches: int) -> None:
@@ -198,7 +198,7 @@ def selection(rng: Generator, repeats: int) -> None:
                 for _ in range(repeats * (10 if name.startswith("Random") else 1)):
                     chosen = choose(rng, batch)
                     labelled = np.bincount(cells[chosen], minlength=size).astype(float)
-                    positives = np.bincount(cells[chosen], batch.truth[chosen], size)
+                    positives = np.bincount(cells[chosen], batch.truth[chosen], size).astype(float)
                     refused[name].append(bool(selection_problem(batch.plan, labelled, positives)))
     rows = [[name, f"{sum(found):,} of {len(found):,}"] for name, found in refused.items()]
     show("Samples that are refused", ["Labelled rows", "Refused"], rows)

@@ -68,7 +68,8 @@ def join_labels(
         warnings.append(
             f"Labels of rows without a score were left out: {listed(ids.filter(~scored))}."
         )
-    if len(unclear := ids.filter(pc.is_in(keys, repeated(batch_keys)))):
+    candidates = batch_keys.filter(pc.is_in(batch_keys, keys))
+    if len(unclear := ids.filter(pc.is_in(keys, repeated(candidates)))):
         raise InvalidBatch(
             f"{path}: id {listed(unclear)} fits several rows of the batch"
             + (
@@ -91,7 +92,9 @@ def join_labels(
 
 
 def _positions(ids: pa.Array, among: pa.Array) -> Integers:
-    return pc.index_in(ids, among).fill_null(-1).to_numpy()
+    """Where each id is, or -1. Only the few are hashed, since `among` may be millions."""
+    hits = np.flatnonzero(pc.is_in(among, ids).to_numpy(zero_copy_only=False))
+    return np.append(hits, -1)[pc.index_in(ids, among.take(hits)).fill_null(-1).to_numpy()]
 
 
 def _loosely(ids: pa.Array) -> pa.Array:

@@ -95,7 +95,7 @@ def _meanings(
     used: Collection[str], positive: str | None
 ) -> tuple[dict[str, int], tuple[str, ...]]:
     """What each word stands for, and any warning. A word that is left out is not understood."""
-    meanings = {}
+    meanings: dict[str, int] = {}
     for yes, no in _PAIRS:
         meanings |= {yes: 0, no: 1} if no == positive else {yes: 1, no: 0}
     if positive is None or positive in meanings:

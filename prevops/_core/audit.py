@@ -6,10 +6,9 @@ both for a simple random sample and for a stratified one, however much of it was
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
 from prevops._core.audit_interval import weighted_interval
-from prevops._core.audit_plan import Plan, allocate, plan_audit
+from prevops._core.audit_plan import Plan, allocate, plan_audit, sums
 from prevops._core.audit_result import Audit, Stratum
 from prevops._core.audit_selection import looks_stratified, selection_problem, selection_warnings
 from prevops._core.errors import InputError
@@ -37,7 +36,8 @@ def audit_rows(
         InputError: The labels are too few, or are not a random sample.
     """
     if counts is not None:
-        scores, labels, counts = (column[counts > 0] for column in (scores, labels, counts))
+        held = counts > 0
+        scores, labels, counts = scores[held], labels[held], counts[held]
     plan = plan_audit(scores, evidence.cutoff.flags(scores), evidence, counts)
     audit = audit_labels(plan, labels, confidence=confidence, counts=counts)
     if audit.estimate is None:
@@ -50,7 +50,7 @@ def audit_labels(
 ) -> Audit:
     """What the labels of a planned batch show, or why they show nothing."""
     labelled, positives = (
-        np.bincount(plan.cell_of_row, rows * (1.0 if counts is None else counts))
+        sums(plan.cell_of_row, rows * (1.0 if counts is None else counts))
         for rows in (~np.isnan(labels), labels == 1)
     )
     complete = bool(labelled.sum() == plan.rows.sum())
@@ -100,13 +100,10 @@ def _joined_strata(plan: Plan, labelled: Floats, fewest: int) -> Integers:
 def _estimate(
     plan: Plan, groups: Integers, labelled: Floats, positives: Floats, confidence: float
 ) -> Estimate:
-    def total(per_cell: Floats) -> NDArray[np.float64]:
-        return np.bincount(groups, per_cell).astype(np.float64)
-
-    rows, labels, found = total(plan.rows), total(labelled), total(positives)
+    rows, labels, found = (sums(groups, cells) for cells in (plan.rows, labelled, positives))
     weights = rows / rows.sum()
-    mean_miss = total(positives - labelled * plan.chance) / np.maximum(labels, 1)
-    rates = total(plan.rows * plan.chance) / rows + mean_miss
+    mean_miss = sums(groups, positives - labelled * plan.chance) / np.maximum(labels, 1)
+    rates = sums(groups, plan.rows * plan.chance) / rows + mean_miss
 
     # A group that is labelled in full is known, and one with no label could hold anything.
     known, unseen = rows - labels < 0.5, labels == 0

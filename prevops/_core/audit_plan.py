@@ -5,6 +5,7 @@ can be worked out again when the labels come back, and nothing about a draw has 
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,7 +33,12 @@ class Plan:
     stratum: Integers
 
     def per_stratum(self, per_cell: Floats) -> Floats:
-        return np.bincount(self.stratum, per_cell)
+        return sums(self.stratum, per_cell)
+
+
+def sums(groups: Integers, values: NDArray[Any] | None) -> Floats:
+    """The total of `values` in each group, or the group's size where there are none."""
+    return np.bincount(groups, values).astype(np.float64)
 
 
 def plan_audit(
@@ -40,7 +46,7 @@ def plan_audit(
 ) -> Plan:
     """Neyman's allocation: labels go where the outcome is least certain. Counts must exceed 0."""
     keys = flags * BINS + bin_of(scores)
-    rows_by_key = np.bincount(keys, counts).astype(np.float64)
+    rows_by_key = sums(keys, counts)
     cells = np.flatnonzero(rows_by_key)
     rows, flagged = rows_by_key[cells], cells >= BINS
     chance = _chance(bin_scores()[cells % BINS], rows, flagged, evidence)

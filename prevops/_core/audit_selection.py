@@ -64,7 +64,7 @@ def _expected_shares(plan: Plan, labelled: Floats) -> tuple[Floats, Floats]:
 
 def _only_positives(plan: Plan, labels: int, positives: float) -> bool:
     # The model may be far out, so a positive is given at least even odds.
-    chance = max(0.5, np.average(plan.chance, weights=plan.rows))
+    chance = max(0.5, float(np.average(plan.chance, weights=plan.rows)))
     return bool(positives == labels and chance**labels < FALSE_ACCUSATIONS)
 
 
