@@ -1,6 +1,7 @@
 """Which batch each row belongs to, where a column says so."""
 
-from datetime import timedelta
+import re
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
 import numpy as np
@@ -23,6 +24,9 @@ _SHORTEST: dict[Period, timedelta] = {
     "day": timedelta(days=1),
     "hour": timedelta(),
 }
+_DATE_COLUMN = re.compile("date|day|time", re.IGNORECASE)
+_SPREADSHEET_DAY = re.compile(r"[345]\d{4}([.,]\d+)?")  # a date that has lost its format
+_SPREADSHEET_DAY_ZERO = datetime(1899, 12, 30, tzinfo=UTC)
 _SECONDS = r"^(\d{4}-\d\d-\d\d[T ]\d\d:\d\d):\d\d(?:\.\d+)?"
 
 
@@ -39,9 +43,13 @@ def batches_of_rows(source: Source, chunk: Chunk) -> tuple[Integers, list[Named]
         coarser, values = labels(pc.replace_substring_regex(values, _SECONDS, r"\1"))
         codes = coarser[codes]
 
+    holds_dates = bool(_DATE_COLUMN.search(source.batch)) and chunk.is_text and not date_format
     batches: dict[Named, int] = {}
     renumbered = []
     for code, text in enumerate(names(values)):
+        if holds_dates and text and _SPREADSHEET_DAY.fullmatch(text):
+            seconds = round(float(text.replace(",", ".")) * 86400)
+            text = (_SPREADSHEET_DAY_ZERO + timedelta(seconds=seconds)).isoformat()
         try:
             named = batch_of(text, date_format, source.period)
         except InputError as error:

@@ -75,13 +75,14 @@ def _typed_by_hand(text: pa.Array, in_percent: bool) -> pa.Array:
     import pyarrow.compute as pc
 
     text = pc.utf8_lower(pc.utf8_trim(text, " \t\xa0\u202f'\""))
-    missing = pc.is_in(text, pa.array(MISSING_WORDS))
+    missing = pc.is_in(text, pa.array([*MISSING_WORDS, None]))
     for written, meant in ((",", "."), ("\u2212", "-")):
         text = pc.replace_substring(text, written, meant)
     # Moving the exponent, unlike dividing by 100, gives 57.3% exactly the value of 0.573.
     text = pc.replace_substring_regex(text, "[ \xa0\u202f]?%$", "" if in_percent else "e-2")
-    text = pc.if_else(pc.is_in(text, pa.array(YES)), "1", text)
-    text = pc.if_else(pc.is_in(text, pa.array(NO)), "0", text)
+    yes, no = pc.is_in(text, pa.array(YES)), pc.is_in(text, pa.array(NO))
+    if pc.all(pc.or_(missing, pc.or_(yes, no))).as_py():  # among scores, a stray "y" is a slip
+        text = pc.if_else(yes, "1", "0")
     text = pc.if_else(pc.match_substring_regex(text, _NUMBER), text, str(UNREADABLE))
     return pc.if_else(missing, None, text).cast(pa.float64())
 

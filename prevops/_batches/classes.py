@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from prevops._batches.batch import Chunk
 from prevops._batches.cells import UNREADABLE, labels, names, numbers
-from prevops._batches.columns import column, fields_of, plain
+from prevops._batches.columns import CLASS_LISTS, column, fields_of, plain
 from prevops._config.source import Source
 from prevops._core.cell_names import name_of
 from prevops._core.errors import InvalidBatch
@@ -40,7 +40,9 @@ def class_scores(
     if not pairs and pa.types.is_nested(items.type):
         return np.full(len(array), UNREADABLE)
     if not beside:
-        beside = {name: column(chunk, name) for name in chunk.table.column_names}
+        beside = {
+            name: column(chunk, name) for name in CLASS_LISTS if name in chunk.table.column_names
+        }
     classes = _classes_in(pairs) if pairs else _parallel_classes(beside, rows)
     if pairs:
         values = [field for field in pairs.values() if field is not classes]

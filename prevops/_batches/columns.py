@@ -9,6 +9,7 @@ import pyarrow as pa
 from prevops._batches.batch import Chunk, Wanted
 from prevops._core.errors import InvalidBatch
 
+CLASS_LISTS = ("classes", "displayNames")  # a list of scores cannot be read without these
 _SHOWN = 12
 
 
@@ -43,6 +44,7 @@ def locate(name: str, header: Sequence[str], origin: str) -> tuple[int, list[str
 def positions(wanted: Wanted, header: Sequence[str], origin: str) -> list[int]:
     """Which of a file's columns to read."""
     named = {locate(name, header, origin)[0] for name in wanted.names}
+    named |= {i for i, name in enumerate(header) if name in CLASS_LISTS}
     return list(range(len(header))) if wanted.everything else sorted(named)
 
 

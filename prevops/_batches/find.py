@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from prevops._batches.batch import Batch, File, Listing, Part
-from prevops._batches.pattern import Pattern, fill
+from prevops._batches.pattern import SPARK_BUSY, Pattern, fill
 from prevops._batches.storage import list_files, normal_path
 from prevops._config.source import Source
 from prevops._core.batch_names import Span, batch_order, batch_span
@@ -20,7 +20,6 @@ __all__ = ["Batch", "Listing", "find_batches", "single_file"]
 
 _NO_BATCH = "(no batch)"
 _SPARK_DONE = "_SUCCESS"
-_SPARK_BUSY = "/_temporary/"
 
 _Found = tuple[Batch, str | None]  # with the reason why it must wait, if there is one
 
@@ -63,7 +62,7 @@ class _Folder:
         self.pattern = Pattern(source.path)
         files = sorted(list_files(self.pattern.root, self.pattern.may_enter))
         self._paths = {file.path for file in files}
-        self._busy = {path.partition(_SPARK_BUSY)[0] for path in self._paths if _SPARK_BUSY in path}
+        self._busy = {path.partition(SPARK_BUSY)[0] for path in self._paths if SPARK_BUSY in path}
         self.batches: dict[str, list[File]] = defaultdict(list)
         for file in files:
             name = self.pattern.name(file.path)
@@ -123,7 +122,7 @@ def _by_column(source: Source, now: datetime) -> Iterable[_Found]:
         groups = groups_in_files(source, files)
     for name, group in groups.items():
         if name is None:
-            reason = f"{group.rows:,} rows have no value in the column {source.batch!r}"
+            reason = f"the column {source.batch!r} is empty in {group.rows:,} of the rows"
             yield Batch(_NO_BATCH, None, ""), reason
             continue
         late = source.settle if source.path is None else None  # a table has no time of change

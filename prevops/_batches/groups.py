@@ -20,7 +20,7 @@ from prevops._batches.scores import written_scores
 from prevops._batches.threads import in_threads
 from prevops._config.source import Source
 from prevops._core.batch_names import Span
-from prevops._core.errors import ConfigError
+from prevops._core.errors import ConfigError, InvalidBatch
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
@@ -77,6 +77,8 @@ def groups_in_files(source: Source, files: list[File]) -> Groups:
             if rows:
                 group = count_into(groups, named, rows, checksum, source)
                 group.blocks.setdefault(file, set()).add(block)
+    if files and not groups:
+        raise InvalidBatch(f"{source.path}: there are no rows. Write it again.")
     return groups
 
 

@@ -5,6 +5,8 @@ from urllib.parse import quote, unquote
 
 from prevops._batches.storage import normal_path
 
+SPARK_BUSY = "/_temporary/"
+
 _TOKENS = {
     "{batch}": r"[^/]+?",
     "{year}": r"\d{4}",
@@ -39,6 +41,8 @@ class Pattern:
 
     def may_enter(self, folder: str) -> bool:
         inner = self._inner(folder)
+        if SPARK_BUSY in f"{inner}/":
+            return True
         depth = min(inner.count("/"), self._any_depth)
         return "/." not in inner and (not depth or bool(self._folders[depth - 1].match(inner)))
 

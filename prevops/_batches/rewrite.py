@@ -2,33 +2,23 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import partial
 
-import numpy as np
 import pyarrow as pa
 
-from prevops._batches.batch import Batch, Chunk, File, Load, Part, Wanted
-from prevops._batches.cells import numbers
-from prevops._batches.columns import position
+from prevops._batches.batch import Batch, File, Part, Wanted
+from prevops._batches.cluster import sum_on_cluster
+from prevops._batches.copier import RESCALED, Copier, Rescalers, Totals
 from prevops._batches.formats.detect import read_part
 from prevops._batches.pattern import Pattern, fill
-from prevops._batches.read import loads, pieces
-from prevops._batches.scores import read_scores
+from prevops._batches.read import pieces
 from prevops._batches.staging import aside, foreign_files, new_file, replace_folder
 from prevops._batches.storage import is_remote, list_files, normal_path
-from prevops._batches.tally import by_version, changed_while_read
-from prevops._batches.threads import in_threads
 from prevops._batches.traps import check_rows, origin_of
 from prevops._batches.writers import format_of, write_file
 from prevops._config.source import Dask, Source
-from prevops._core.errors import ConfigError, InvalidBatch, Unavailable
-from prevops._core.histogram import Floats
-
-RESCALED = "rescaled_score"
-
-Rescalers = Mapping[str | None, Callable[[Floats], Floats]]
+from prevops._core.errors import ConfigError, Unavailable
 
 _PART_NUMBER = "part-{:05}"
 
@@ -45,7 +35,7 @@ def rewrite_batch(
     check_output(source, path_pattern, batch.name)
     path = normal_path(fill(path_pattern, batch.name))
     folder, _, name = path.rpartition("/")
-    copy = _Copy(source, dict(rescalers), format_of(path).is_typed)
+    copy = Copier(source, dict(rescalers), format_of(path).is_typed)
     cluster = dask if source.path else None
     if "*" in name:
         totals = _write_folder(copy, batch, folder, name, cluster)
@@ -82,89 +72,7 @@ def _real_path(path: str) -> str:
     return path if is_remote(path) else normal_path(os.path.realpath(path)).casefold()
 
 
-@dataclass(frozen=True)
-class _Totals:
-    sum: float = 0.0
-    scored: int = 0
-    files: tuple[str, ...] = ()
-
-    def __add__(self, other: "_Totals") -> "_Totals":
-        return _Totals(self.sum + other.sum, self.scored + other.scored, self.files + other.files)
-
-
-@dataclass(frozen=True)
-class _Copy:
-    source: Source
-    rescalers: Rescalers
-    is_typed: bool  # whether the output tells numbers from text
-
-    def write(self, batch: Batch, path: str) -> _Totals:
-        """Write a batch or a piece of one. Nothing is written if it has no rows."""
-        source = self.source
-        wanted = Wanted.of(source.score, source.prediction, source.model_version, everything=True)
-        totals = _Totals()
-
-        def tables() -> Iterator[pa.Table]:
-            nonlocal totals
-            found = _Totals(files=(path.rpartition("/")[2],))
-            is_empty = True
-            for table, more in in_threads(self._rescale, loads(source, batch, wanted)):
-                if len(table):
-                    found, is_empty = found + more, False
-                    yield table
-            if is_empty:
-                raise _NoRows
-            totals = found
-
-        try:
-            with new_file(path) as draft:
-                write_file(draft, format_of(path), tables)
-        except _NoRows:
-            pass
-        return totals
-
-    def _rescale(self, load: Load) -> tuple[pa.Table, _Totals]:
-        chunk = load()
-        scored = read_scores(self.source, chunk)
-        rescaled = np.full(len(scored.scores), np.nan)
-        for version, rows in by_version(self.source, chunk):
-            own = slice(None) if rows is None else rows
-            if version in self.rescalers:
-                rescaled[own] = self.rescalers[version](scored.scores[own])
-            elif not np.isnan(scored.scores[own]).all():
-                raise changed_while_read(chunk, version)
-        present = rescaled if scored.missing is None else rescaled[~scored.missing]
-        table = self._columns(chunk).append_column(
-            RESCALED, pa.array(rescaled, mask=scored.missing)
-        )
-        return table, _Totals(float(present.sum()), len(present))
-
-    def _columns(self, chunk: Chunk) -> pa.Table:
-        table, names = chunk.table, chunk.table.column_names
-        if RESCALED in names:
-            raise InvalidBatch(
-                f"{chunk.origin}: there is already a column {RESCALED!r}, which the rescaled copy "
-                "would replace. Rename it."
-            )
-        if not self.is_typed:
-            return table
-        if len(set(names)) < len(names):  # as blank headers are; only text files can repeat a name
-            names = [n if names.index(n) == i else f"{n}_{i + 1}" for i, n in enumerate(names)]
-            table = table.rename_columns(names)
-        at = position(self.source.score, names, chunk.origin) if self.source.score else None
-        if at is not None and chunk.is_text:
-            scores = numbers(
-                table.column(at).combine_chunks(), in_percent=self.source.scale == "percent"
-            )
-            table = table.set_column(at, names[at], pa.array(scores, from_pandas=True))
-        return table
-
-
-class _NoRows(Exception):
-    pass
-
-
-def _write_parts(copy: _Copy, batch: Batch, pattern: str, dask: Dask | None) -> _Totals:
+def _write_parts(copy: Copier, batch: Batch, pattern: str, dask: Dask | None) -> Totals:
     folder, _, name = pattern.rpartition("/")
     jobs = [
         (piece, f"{folder}/{name.replace('*', _PART_NUMBER.format(number))}")
@@ -172,17 +80,16 @@ def _write_parts(copy: _Copy, batch: Batch, pattern: str, dask: Dask | None) -> 
     ]
     write = partial(_write_part, copy)
     if dask is None:
-        return sum(map(write, jobs), _Totals())
-    from prevops._batches.cluster import sum_on_cluster
+        return sum(map(write, jobs), Totals())
 
-    return sum_on_cluster(dask, write, jobs, _Totals())
+    return sum_on_cluster(dask, write, jobs, Totals())
 
 
-def _write_part(copy: _Copy, job: tuple[Batch, str]) -> _Totals:
+def _write_part(copy: Copier, job: tuple[Batch, str]) -> Totals:
     return copy.write(*job)
 
 
-def _write_folder(copy: _Copy, batch: Batch, folder: str, name: str, dask: Dask | None) -> _Totals:
+def _write_folder(copy: Copier, batch: Batch, folder: str, name: str, dask: Dask | None) -> Totals:
     ours = re.compile(re.escape(name).replace(r"\*", r"part-\d+") + "$")
     if others := foreign_files(folder, ours):
         raise ConfigError(
@@ -196,19 +103,18 @@ def _write_folder(copy: _Copy, batch: Batch, folder: str, name: str, dask: Dask 
     return totals
 
 
-def _write_joined(copy: _Copy, batch: Batch, path: str, dask: Dask) -> _Totals:
+def _write_joined(copy: Copier, batch: Batch, path: str, dask: Dask) -> Totals:
     """Workers write parts aside, and one of them joins those: no row passes through here."""
-    from prevops._batches.cluster import sum_on_cluster
 
     with aside(path.rpartition("/")[0]) as draft:
         suffix = "parquet" if copy.is_typed else "csv"
         totals = _write_parts(copy, batch, f"{draft}/*.{suffix}", dask)
         if totals.files:
-            sum_on_cluster(dask, partial(_join, draft, totals.files), [path], _Totals())
+            sum_on_cluster(dask, partial(_join, draft, totals.files), [path], Totals())
     return totals
 
 
-def _join(draft: str, names: tuple[str, ...], path: str) -> _Totals:
+def _join(draft: str, names: tuple[str, ...], path: str) -> Totals:
     found: dict[str, File] = {file.path: file for file in list_files(draft, lambda _: False)}
     if any(f"{draft}/{name}" not in found for name in names):
         raise Unavailable(f"{draft} lacks a part. Every Dask worker must see the same folder.")
@@ -222,4 +128,4 @@ def _join(draft: str, names: tuple[str, ...], path: str) -> _Totals:
 
     with new_file(path) as joined:
         write_file(joined, format_of(path), tables)
-    return _Totals()
+    return Totals()

@@ -2,11 +2,14 @@
 
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from prevops._batches.batch import Batch, Load, Wanted
+import numpy as np
+
+from prevops._batches.batch import Batch, Chunk, Load, Wanted
+from prevops._batches.cluster import Total, sum_on_cluster
 from prevops._batches.limits import MAX_MODEL_VERSIONS
 from prevops._batches.read import chunks, loads, only_batch, pieces
 from prevops._batches.tally import Summary, Tally, by_version, too_many_values
@@ -18,23 +21,13 @@ from prevops._core.histogram import Cutoff
 from prevops._core.scan import MAX_SEGMENT_VALUES, Scan
 
 
-def model_versions(source: Source, batch: Batch) -> list[str | None]:
+def model_versions(source: Source, batch: Batch, *, dask: Dask | None = None) -> list[str | None]:
     """The versions that scored the batch. None stands for rows that name no version."""
-    name = source.model_version
-    if name is None:
+    if source.model_version is None:
         return [None]
-    if source.path is None:
-        from prevops._batches.sql.counts import count_table
-
-        counted = only_batch(source, batch, count_table(source, batch, [name]))
-        found = (load() for load in counted)
-    else:
-        found = chunks(source, batch, Wanted.of(name, labels=(name,)))
-    versions: set[str | None] = set()
-    for chunk in found:
-        versions.update(version for version, _ in by_version(source, chunk))
-        if len(versions - {None}) > MAX_MODEL_VERSIONS:
-            raise too_many_values(chunk.origin, name, MAX_MODEL_VERSIONS)
+    versions = _total(partial(_versions, source), source, batch, dask, Counter[str | None]())
+    if len(versions.keys() - {None}) > MAX_MODEL_VERSIONS:
+        raise too_many_values(origin_of(source, batch), source.model_version, MAX_MODEL_VERSIONS)
     return sorted(versions, key=lambda version: batch_order(version or "", None)) or [None]
 
 
@@ -48,12 +41,7 @@ def scan_batch(
 ) -> dict[str | None, Scan]:
     """A scan for each model version that scored a row, in the order of `cutoffs`."""
     scan = partial(_scan, source, dict(cutoffs), tuple(segments))
-    if dask and source.path:
-        from prevops._batches.cluster import sum_on_cluster
-
-        summary = sum_on_cluster(dask, partial(scan, threads=1), pieces(batch), Summary())
-    else:
-        summary = scan(batch, threads=THREADS)
+    summary = _total(scan, source, batch, dask, Summary())
 
     origin = origin_of(source, batch)
     scans = {version: summary.scans[version] for version in cutoffs if version in summary.scans}
@@ -64,7 +52,12 @@ def scan_batch(
     for name, count in Counter(segment.column for segment in seen).items():
         if count > MAX_SEGMENT_VALUES:
             raise too_many_values(origin, name, MAX_SEGMENT_VALUES)
-    check_meaning(source, batch, sum(one.whole.dense() for one in scans.values()), summary.flagged)
+    check_meaning(
+        source,
+        batch,
+        np.sum([one.whole.dense() for one in scans.values()], axis=0),
+        summary.predicted,
+    )
 
     # A version none of whose rows has a score cannot be judged, but its rows are still reported.
     first = next(iter(scans))
@@ -73,13 +66,32 @@ def scan_batch(
     return {version: _in_order(one, segments) for version, one in scans.items()}
 
 
+def _total(
+    work: Callable[[Batch], Total], source: Source, batch: Batch, dask: Dask | None, zero: Total
+) -> Total:
+    if dask is None or source.path is None:  # a database does its own counting
+        return work(batch)
+    return sum_on_cluster(dask, work, pieces(batch), zero)
+
+
+def _versions(source: Source, batch: Batch) -> Counter[str | None]:
+    assert source.model_version is not None
+    labels = (source.model_version,)
+    found: Iterable[Chunk]
+    if source.path is None:
+        from prevops._batches.sql.counts import count_table
+
+        found = (load() for load in only_batch(source, batch, count_table(source, batch, labels)))
+    else:
+        found = chunks(source, batch, Wanted(labels, labels=labels))
+    return Counter(version for chunk in found for version, _ in by_version(source, chunk))
+
+
 def _scan(
     source: Source,
     cutoffs: Mapping[str | None, Cutoff],
     segments: Sequence[str],
     batch: Batch,
-    *,
-    threads: int,
 ) -> Summary:
     labels = tuple(filter(None, (source.prediction, source.model_version, *segments)))
     number = None if source.score in labels else source.score
@@ -96,11 +108,11 @@ def _scan(
         from prevops._batches.sql.counts import count_table
 
         work = [only_batch(source, batch, count_table(source, batch, labels, cutoffs.values()))]
-    elif len(cut := pieces(batch)) >= threads:
+    elif len(cut := pieces(batch)) >= THREADS:
         work = (loads(source, piece, wanted) for piece in cut)
     else:  # too few pieces to go round, so threads share each one's chunks
         work = ([load] for load in loads(source, batch, wanted))
-    for _ in in_threads(count, work, threads):
+    for _ in in_threads(count, work):
         pass
     return sum((tally.summary() for tally in tallies.values()), Summary())
 

@@ -25,21 +25,25 @@ class Scored:
     scores: Floats
     flags: NDArray[np.bool_] | None  # where a prediction column decides them
     missing: NDArray[np.bool_] | None  # None where no score is missing
+    within: tuple[float, float] = (0.0, 1.0)  # bounds on the scores, as narrow as came for free
 
 
 def read_scores(source: Source, chunk: Chunk) -> Scored:
-    predicted = _predictions(source, chunk) if source.prediction else None
-    if source.score is None:
-        assert predicted is not None
-        scores, complete = predicted, True
-    else:
+    scores = predicted = _predictions(source, chunk) if source.prediction else None
+    extremes = None
+    if source.score:
         scores = written_scores(source, chunk)
-        complete = _check_range(source, chunk, scores)
-        scores = _as_probability(source, scores, predicted)
+        extremes = _checked_extremes(source, chunk, scores)
+    assert scores is not None
+    if source.scale not in (None, "probability"):
+        scores, extremes = _as_probability(source, scores, predicted), None
     if predicted is not None and np.isnan(predicted).any():
-        scores, complete = np.where(np.isnan(predicted), scores.dtype.type("nan"), scores), False
+        scores, extremes = np.where(np.isnan(predicted), scores.dtype.type("nan"), scores), None
     flags = None if predicted is None else predicted == 1
-    return Scored(scores, flags, None if complete else np.isnan(scores))
+    if extremes:
+        return Scored(scores, flags, None, extremes)
+    missing = np.isnan(scores)
+    return Scored(scores, flags, missing if missing.any() else None)
 
 
 def written_scores(source: Source, chunk: Chunk) -> Floats:
@@ -55,14 +59,15 @@ def written_scores(source: Source, chunk: Chunk) -> Floats:
     return numbers(array, in_percent=source.scale == "percent")
 
 
-def _check_range(source: Source, chunk: Chunk, scores: Floats) -> bool:
-    """Refuse the first score outside its scale. Returns whether every row has a score."""
+def _checked_extremes(source: Source, chunk: Chunk, scores: Floats) -> tuple[float, float] | None:
+    """Refuse the first score outside its scale. There are no extremes if a score is missing."""
     low, high = _RANGES.get(source.scale or "", (0, 1))
-    if not len(scores) or (scores.min() >= low and scores.max() <= high):
-        return True
+    least, greatest = float(scores.min(initial=high)), float(scores.max(initial=low))
+    if least >= low and greatest <= high:
+        return least, greatest
     outside = (scores < low) | (scores > high)
     if not outside.any():
-        return False
+        return None
 
     assert source.score is not None
     row = int(outside.argmax())
@@ -84,8 +89,6 @@ def _check_range(source: Source, chunk: Chunk, scores: Floats) -> bool:
 
 
 def _as_probability(source: Source, scores: Floats, predicted: Floats | None) -> Floats:
-    if source.scale in (None, "probability"):
-        return scores
     # Rounding to the input's own digits lets 1 - 0.9 reach a threshold of 0.1.
     digits = 7 if scores.dtype == np.float32 else 15
     scores = scores.astype(np.float64)
@@ -94,7 +97,9 @@ def _as_probability(source: Source, scores: Floats, predicted: Floats | None) ->
     if source.scale == "percent":
         return np.round(scores / 100, digits)
     complement = np.round(1 - scores, digits)
-    return complement if source.scale == "complement" else np.where(predicted, scores, complement)
+    if source.scale == "complement":
+        return complement
+    return np.where(predicted == 1, scores, complement)
 
 
 def _predictions(source: Source, chunk: Chunk) -> Floats:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from prevops._batches.batch import Chunk
@@ -19,7 +20,6 @@ from prevops._core.histogram import BINS, Cutoff, Histogram, Integers, bin_of
 from prevops._core.scan import MAX_SEGMENT_VALUES, Scan, Segment
 
 _SLOTS = 2 * BINS  # a row's slot is its bin among the unflagged rows or among the flagged ones
-_SLICE = 2**15  # rows whose temporaries stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -27,13 +27,14 @@ class Summary:
     """All that leaves a thread or a Dask worker. Summaries add."""
 
     scans: Mapping[str | None, Scan] = field(default_factory=dict)
-    flagged: Integers = field(default_factory=lambda: np.zeros(BINS, np.int64))  # rows per bin
+    # Per bin, the rows that a prediction column calls positive.
+    predicted: Integers = field(default_factory=lambda: np.zeros(BINS, np.int64))
 
     def __add__(self, other: Summary) -> Summary:
         scans = dict(self.scans)
         for version, scan in other.scans.items():
             scans[version] = scans[version] + scan if version in scans else scan
-        return Summary(scans, self.flagged + other.flagged)
+        return Summary(scans, self.predicted + other.predicted)
 
 
 class Tally:
@@ -56,7 +57,7 @@ class Tally:
             self._versions[version].add(self._source, chunk if rows is None else chunk.take(rows))
 
     def summary(self) -> Summary:
-        found = (Summary({v: c.scan()}, c.whole[BINS:]) for v, c in self._versions.items())
+        found = (Summary({v: c.scan()}, c.predicted) for v, c in self._versions.items())
         return sum(found, Summary())
 
 
@@ -66,22 +67,23 @@ def by_version(source: Source, chunk: Chunk) -> list[tuple[str | None, Integers 
         return []
     if source.model_version is None:
         return [(None, None)]
-    codes, found = few_labels(chunk, source.model_version, MAX_MODEL_VERSIONS)
+    codes, values = few_labels(chunk, source.model_version, MAX_MODEL_VERSIONS)
+    found = names(values)
     present = np.flatnonzero(np.bincount(codes))
     if len(present) == 1:
         return [(found[present[0]], None)]
     return [(found[code], np.flatnonzero(codes == code)) for code in present]
 
 
-def few_labels(chunk: Chunk, name: str, limit: int) -> tuple[Integers, list[str | None]]:
-    """A column's codes and their names, or a refusal before a column of ids costs much."""
+def few_labels(chunk: Chunk, name: str, limit: int) -> tuple[Integers, pa.Array]:
+    """A column's codes and their values, or a refusal before a column of ids costs much."""
     codes, values = labels(column(chunk, name))
-    if len(values) > limit:  # a dictionary may list values that no row has
+    if len(values) > limit + 1:  # a dictionary may list values that no row has
         present, codes = np.unique(codes, return_inverse=True)
         values = values.take(present[: 4 * limit])
         if len(present) > len(values) or len(set(names(values)) - {None}) > limit:
             raise too_many_values(chunk.origin, name, limit)
-    return codes, names(values)
+    return codes, values
 
 
 def too_many_values(origin: str, name: str, limit: int) -> InvalidBatch:
@@ -101,29 +103,31 @@ class _Counts:
     def __init__(self, cutoff: Cutoff, segments: Sequence[str]) -> None:
         self._cutoff = cutoff
         self._segments = {name: _SegmentCounts(name) for name in segments}
-        self._missing = 0
-        self.whole = np.zeros(_SLOTS, np.int64)
+        self._rows = np.zeros(BINS, np.int64)
+        self._flagged = self._missing = 0
+        self.predicted = np.zeros(BINS, np.int64)
 
     def add(self, source: Source, chunk: Chunk) -> None:
         scored = read_scores(source, chunk)
-        scores, flags, counts = scored.scores, scored.flags, chunk.counts
+        counts = chunk.counts
         kept = slice(None) if scored.missing is None else ~scored.missing
         if scored.missing is not None:
-            self._missing += int((scored.missing if counts is None else counts[~kept]).sum())
-        scores = scores[kept]
-        flags = self._cutoff.flags(scores) if flags is None else flags[kept]
-        counts = None if counts is None else counts[kept]
-        coded = [(one, *one.offsets(chunk)) for one in self._segments.values()]
-        coded = [(one, codes[kept], offsets) for one, codes, offsets in coded]
+            self._missing += _count(scored.missing, counts)
+            counts = None if counts is None else counts[kept]
+        scores = scored.scores[kept]
+        flags = self._cutoff.flags(scores) if scored.flags is None else scored.flags[kept]
+        bins = bin_of(scores, scored.within)
 
-        for start in range(0, len(scores), _SLICE):
-            rows = slice(start, start + _SLICE)
-            slots = bin_of(scores[rows])
-            slots += flags[rows] * np.int16(BINS)
-            weights = 1 if counts is None else counts[rows]
-            np.add.at(self.whole, slots, weights)
-            for segment, codes, offsets in coded:
-                np.add.at(segment.slots, offsets.take(codes[rows]) + slots, weights)
+        self._rows += _per_bin(bins, counts)
+        self._flagged += _count(flags, counts)
+        if scored.flags is not None:
+            self.predicted += _per_bin(bins[flags], None if counts is None else counts[flags])
+        if self._segments:
+            bins += flags * np.int16(BINS)
+        for segment in self._segments.values():
+            slots = segment.starts_of_rows(chunk)[kept]
+            slots += bins
+            np.add.at(segment.slots, slots, 1 if counts is None else counts)
 
     def scan(self) -> Scan:
         segments = {
@@ -132,7 +136,7 @@ class _Counts:
             for value, start in counts.starts.items()
             if (histogram := _histogram(counts.slots[start : start + _SLOTS])).rows
         }
-        return Scan(_histogram(self.whole), segments, self._missing)
+        return Scan(Histogram.from_dense(self._rows, self._flagged), segments, self._missing)
 
 
 class _SegmentCounts:
@@ -140,19 +144,30 @@ class _SegmentCounts:
 
     def __init__(self, name: str) -> None:
         self._name = name
+        self._values = pa.nulls(0)
+        self._names: list[str | None] = []
         self.starts: dict[str | None, int] = {None: 0}
         self.slots = np.zeros(_SLOTS, np.int64)
 
-    def offsets(self, chunk: Chunk) -> tuple[Integers, NDArray[np.int64]]:
-        """Each row's code, and where the slots of each code start."""
-        codes, found = few_labels(chunk, self._name, MAX_SEGMENT_VALUES)
-        if not self.starts.keys() >= set(found):
+    def starts_of_rows(self, chunk: Chunk) -> NDArray[np.int64]:
+        codes, values = few_labels(chunk, self._name, MAX_SEGMENT_VALUES)
+        if not values.equals(self._values):  # a row group's chunks share one dictionary
+            self._values, self._names = values, names(values)
+        if not self.starts.keys() >= set(self._names):
             for code in np.flatnonzero(np.bincount(codes)):
-                self.starts.setdefault(found[code], len(self.starts) * _SLOTS)
+                self.starts.setdefault(self._names[code], len(self.starts) * _SLOTS)
             if len(self.starts) - 1 > MAX_SEGMENT_VALUES:
                 raise too_many_values(chunk.origin, self._name, MAX_SEGMENT_VALUES)
             self.slots.resize(len(self.starts) * _SLOTS, refcheck=False)
-        return codes, np.array([self.starts.get(value, 0) for value in found], np.int64)
+        return np.array([self.starts.get(name, 0) for name in self._names], np.int64).take(codes)
+
+
+def _count(chosen: NDArray[np.bool_], counts: Integers | None) -> int:
+    return int(np.count_nonzero(chosen) if counts is None else counts[chosen].sum())
+
+
+def _per_bin(bins: Integers, counts: Integers | None) -> NDArray[np.int64]:
+    return np.bincount(bins, counts, BINS).astype(np.int64, copy=False)
 
 
 def _histogram(slots: Integers) -> Histogram:

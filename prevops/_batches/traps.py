@@ -39,13 +39,13 @@ def check_rows(source: Source, origin: str, scored: int, missing: int) -> None:
 
 def check_meaning(source: Source, batch: Batch, rows: Integers, flagged: Integers) -> None:
     """Refuse scores that are not the positive class's, given the rows and flags in each bin."""
-    if source.score is None or source.scale in ("probability", "confidence"):
+    if source.score is None or source.scale == "probability":
         return
     origin, unflagged = origin_of(source, batch), rows - flagged
     if source.scale is None and not rows[:MIDDLE].any():
         # Where every row is predicted positive, both readings of the score are the same.
-        label = source.prediction if unflagged.any() else None
-        if label := label if source.prediction else _label_column(source, batch):
+        label = source.prediction or _label_column(source, batch)
+        if label and (unflagged.any() or not source.prediction):
             raise InvalidBatch(
                 f"{origin}: every score in {source.score!r} lies between 0.5 and 1, so it seems "
                 f"to belong to the predicted label in {label!r}, not to the positive class. If "
@@ -58,8 +58,8 @@ def check_meaning(source: Source, batch: Batch, rows: Integers, flagged: Integer
             raise InvalidBatch(
                 f"{origin}: rows predicted positive in {source.prediction!r} have lower scores "
                 f"in {source.score!r} (mean {of_flagged:.2f}) than the others ({of_others:.2f}), "
-                "so these seem to be the other class's. Check source.score and source.positive, "
-                "or set source.scale to complement."
+                "so these seem to be the other class's. Check source.score, source.positive and "
+                "source.scale, which is complement for the negative class's probability."
             )
 
 

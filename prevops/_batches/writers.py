@@ -23,7 +23,7 @@ _SUFFIX = re.compile(
 )
 _CODECS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd"}
 _DELIMITERS = {"csv": ",", "tsv": "\t"}
-_SAMPLE = 2048
+_SAMPLE = 2**14
 
 Tables = Callable[[], Iterable[pa.Table]]  # the rows, as often as they are asked for
 
@@ -88,23 +88,21 @@ def _write(path: str, form: Format, tables: Iterable[pa.Table], schema: pa.Schem
 
 
 def _write_parquet(path: str, first: pa.Table, tables: Iterable[pa.Table]) -> None:
-    # Most of a writer's time goes on trying to shrink columns that will not shrink.
-    names = first.column_names
-    varied = {name for name, cells in zip(names, first.columns, strict=True) if _is_varied(cells)}
-    noisy = {f.name for f in first.schema if f.name in varied and pa.types.is_floating(f.type)}
-    is_flat = not any(pa.types.is_nested(kind) for kind in first.schema.types)
-    codecs = {name: "none" if name in noisy else "snappy" for name in names}
+    # Most of a writer's time would go on building dictionaries for columns that repeat little.
+    columns = zip(first.column_names, first.columns, strict=True)
+    repeating = [name for name, cells in columns if not _is_varied(cells)]
+    # Spark trusts its own copy of the schema, in which the new column is missing.
+    notes = {k: v for k, v in (first.schema.metadata or {}).items() if b"spark" not in k}
     with pq.ParquetWriter(
-        path,
-        first.schema,
-        use_dictionary=[name for name in names if name not in varied],
-        compression=codecs if is_flat else "snappy",
+        path, first.schema.with_metadata(notes), use_dictionary=repeating
     ) as writer:
         for _ in in_threads(writer.write_table, tables, threads=1):
             pass
 
 
 def _is_varied(cells: pa.ChunkedArray) -> bool:
+    if pa.types.is_dictionary(cells.type):  # without its dictionary, it would lose its order
+        return False
     sample = cells.slice(0, _SAMPLE)
     try:
         return len(sample.unique()) > len(sample) / 2

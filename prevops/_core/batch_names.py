@@ -18,7 +18,7 @@ _YEAR = r"(?P<year>(?:19|20|21)\d\d)"
 _MONTH_NAME = rf"(?<![a-z])(?P<month>{'|'.join(_MONTH_NUMBERS)})(?![a-z])"
 _CLOCK = (
     r"(?:(?:,? |[t_/-]|(?<=\d{8}))(?P<hour>[01]\d|2[0-3]|\d(?=:))"
-    r"(?:[:_.-]?(?P<minute>[0-5]\d)(?:[:_.-]?(?P<second>[0-5]\d)(?:[.,]\d+)?)?"
+    r"(?:(?P<colon>[:_.-]?)(?P<minute>[0-5]\d)(?:(?P=colon)(?P<second>[0-5]\d)(?:[.,]\d+)?)?"
     r" ?(?P<half>[ap]m\b)?(?P<zone>\+[01]\d(?::?\d\d)?|-[01]\d:?[034][05]|-[01]\d$)?)?)?"
 )
 _FORMS = [

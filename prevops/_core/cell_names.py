@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+_FRACTIONAL = (float, np.floating, Decimal)
 _WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))\.0")
 
 
@@ -14,12 +15,12 @@ def name_of(value: Any) -> str | None:
     """7, 7.0 and "7" are all "7", True is "true" and an empty cell is None. "007" and "NA" stay."""
     if value is None:
         return None
-    if isinstance(value, float | np.floating | Decimal):
+    if isinstance(value, _FRACTIONAL):
         if value != value:
             return None
-        if abs(value) < 2**63 and value == int(value):
+        if abs(float(value)) < 2**63 and value == int(value):
             return str(int(value))
-    text = as_text(value).strip()
+    text = as_text(value).rstrip("\0").strip()  # fixed-width exports pad with NULs
     if text in ("True", "TRUE", "False", "FALSE"):
         return text.lower()
     whole = _WHOLE_NUMBER.fullmatch(text)  # pandas writes 7 so once its column has a gap

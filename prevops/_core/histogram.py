@@ -32,17 +32,22 @@ _BITS_OF_ONE = 1023 << 52
 _OFFSET = (MIDDLE << _DROPPED_BITS) + (1 << (_DROPPED_BITS - 1)) - _BITS_OF_ONE
 
 
-def bin_of(scores: Floats) -> NDArray[np.int64]:
-    """The bin of each score. Scores must lie in [0, 1]."""
+def bin_of(scores: Floats, within: tuple[float, float] = (0.0, 1.0)) -> NDArray[np.int64]:
+    """The bin of each score. Scores must lie in [0, 1]; knowing narrower bounds saves work."""
+    least, greatest = within
     odds = np.subtract(1.0, scores, dtype=np.float64)
     with np.errstate(divide="ignore"):
         np.divide(scores, odds, out=odds)
-    bins = odds.view(np.int64)
-    np.clip(odds, 2.0**-DOUBLINGS, 2.0**DOUBLINGS, out=odds)
-    bins += _OFFSET
-    bins >>= _DROPPED_BITS
-    bins -= scores == 0
-    bins += scores == 1
+    if min(least, 1 - greatest) < 2.0**-DOUBLINGS:
+        np.clip(odds, 2.0**-DOUBLINGS, 2.0**DOUBLINGS, out=odds)
+    bits = odds.view(np.uint64)
+    bits += np.uint64(_OFFSET % 2**64)
+    bits >>= np.uint64(_DROPPED_BITS)
+    bins = bits.view(np.int64)
+    if least == 0:
+        bins -= scores == 0
+    if greatest == 1:
+        bins += scores == 1
     return bins
 
 

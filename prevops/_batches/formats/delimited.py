@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -14,7 +15,7 @@ import pyarrow.csv
 from prevops._batches.batch import Chunk, Load, Part, Wanted
 from prevops._batches.columns import position, positions
 from prevops._batches.formats.dialect import Dialect, find_dialect, records
-from prevops._batches.formats.header import SAMPLE_ROWS, extent, is_total, total_refused
+from prevops._batches.formats.header import SAMPLE_ROWS, extent, holds, is_total, total_refused
 from prevops._batches.formats.text import as_utf8, blocks, last_line_end, too_long
 from prevops._batches.limits import MAX_LINE_BYTES, check_columns
 from prevops._core.errors import InvalidBatch
@@ -29,12 +30,12 @@ def read_delimited(
     head = stream.read(_HEAD_BYTES) + stream.readline(MAX_LINE_BYTES)
     if len(head) - last_line_end(head[:-1]) > MAX_LINE_BYTES:
         raise too_long(f"{origin}, line {len(head.splitlines())}")
-    if b"\0" in head[:1024]:
-        raise InvalidBatch(f"{origin}: this is not text. Save it as CSV, Parquet or xlsx.")
     lines = head.splitlines(keepends=True)
     dialect = find_dialect(lines, wanted.names, given)
     if dialect is None:
         return
+    if b"\0" in head and wanted.names and not holds(dialect.header, wanted.names):
+        raise InvalidBatch(f"{origin}: this is not text. Save it as CSV, Parquet or xlsx.")
     check_columns(len(dialect.header), origin)
     number = position(wanted.number, dialect.header, origin) if wanted.number else None
     parser = _Parser(origin, dialect, positions(wanted, dialect.header, origin), number)
@@ -61,11 +62,8 @@ class _Parser:
     number: int | None
 
     def parse(self, data: bytes, lines_before: int, block: int) -> Chunk:
-        try:
-            table = self._read(data, self.columns, self.number)
-        except pa.ArrowInvalid:
-            table = None
-        if table is None or self._may_hold_blank_rows(data, table):
+        table = self._read_tidy(data)
+        if table is None:
             table = self._read_untidy(as_utf8(data), lines_before)
         table = table.rename_columns([self.dialect.header[i] for i in self.columns])
         return Chunk(
@@ -111,11 +109,18 @@ class _Parser:
             ),
         )
 
-    def _may_hold_blank_rows(self, data: bytes, table: pa.Table) -> bool:
-        if len(self.dialect.header) == 1:
-            return False
-        if self.number is not None and not table.column(str(self.number)).null_count:
-            return False
+    def _read_tidy(self, data: bytes) -> pa.Table | None:
+        """Only the wanted columns, or None if the block is not UTF-8 or has odd or blank rows."""
+        if self.number is not None:
+            with suppress(pa.ArrowInvalid):  # such as 0,5 or 12.5%, which are read as text
+                table = self._read(data, self.columns, self.number)
+                is_complete = not table.column(str(self.number)).null_count
+                return table if is_complete or not self._has_blank_row(data) else None
+        with suppress(pa.ArrowInvalid):
+            return None if self._has_blank_row(data) else self._read(data, self.columns)
+        return None
+
+    def _has_blank_row(self, data: bytes) -> bool:
         gap = re.escape(self.dialect.delimiter).encode()
         blank = rb'[ "]*+%b[ "%b]*+(?![^\r\n])' % (gap, gap)
         line_end = b"\n" if b"\n" in data else b"\r"

@@ -63,7 +63,7 @@ def find_dialect(
     sample = as_utf8(b"".join(lines[:SAMPLE_ROWS]))
     used = [delimiter for delimiter in _DELIMITERS if delimiter.encode() in sample]
     unused = [delimiter for delimiter in _DELIMITERS if delimiter not in used]
-    readings = []
+    readings: list[tuple[tuple[int, ...], Dialect]] = []
     for delimiter in used + unused[:1]:  # a file of one column may hold decimal commas
         parsed = list(records(sample.splitlines(keepends=True), delimiter))
         rows = [row for row, _ in parsed]

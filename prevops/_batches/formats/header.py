@@ -10,7 +10,7 @@ from prevops._core.errors import InvalidBatch
 
 SAMPLE_ROWS = MAX_ROWS_ABOVE_HEADER + 20
 
-_TOTAL = re.compile(r"((grand|sub) ?)?(totals?|sum|average|mean)( ?:| \w+| \(.*\))?", re.IGNORECASE)
+_TOTAL = re.compile(r"((grand|sub) ?)?(totals?|sum|average|mean)( result)? ?:?", re.IGNORECASE)
 
 Row = Sequence[str]
 

@@ -14,9 +14,9 @@ from prevops._batches.columns import position, positions
 from prevops._batches.limits import MAX_NESTING, check_columns, too_deep
 from prevops._batches.storage import is_remote, open_file, reaching
 
-_CHUNK_ROWS = 2**17
+_CHUNK_ROWS = 2**17  # few enough for a scan's arrays to stay in the processor's cache
 _CHUNK_BYTES = 2**23
-_BUFFER_BYTES = 2**20
+_BUFFER_BYTES = 2**16
 _PIECE_ROWS = 2**20  # small row groups are read together, since each opening has its cost
 
 
@@ -53,7 +53,7 @@ def read_parquet(part: Part, wanted: Wanted) -> Iterator[Load]:
                 # Encoded sizes understate repeated values, so each cell counts for eight bytes too.
                 rows = max(starts[group + 1] - start, 1)
                 width = metadata.row_group(group).total_byte_size // rows + 8 * len(names)
-                size = min(size, _CHUNK_BYTES // width + 1)
+                size = _CHUNK_BYTES // width + 1
             chosen = None if wanted.everything else names
             for records in reader.iter_batches(size, [group], chosen, use_threads=False):
                 table = pa.Table.from_batches([records])

@@ -4,6 +4,7 @@ import io
 from collections.abc import Callable, Iterator
 from typing import IO
 
+import numpy as np
 import pyarrow as pa
 
 from prevops._batches.limits import MAX_LINE_BYTES
@@ -45,7 +46,8 @@ def last_line_end(data: bytes) -> int:
 
 
 def count_lines(data: bytes) -> int:
-    return data.count(b"\n") or data.count(b"\r")
+    line_feeds = np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n"))  # bytes.count is slow
+    return int(line_feeds) or data.count(b"\r")
 
 
 def blocks(
@@ -59,10 +61,10 @@ def blocks(
     """Each block, with the number of lines before it. `cut` says where the last row ends."""
     pending = start
     while True:
-        wanted = min(BLOCK_BYTES, MAX_LINE_BYTES - len(pending))
-        more = stream.read(wanted) if wanted > 0 else b""
-        data = pending + more
-        if len(more) < wanted:
+        room = max(MAX_LINE_BYTES - len(pending), 0)
+        more = stream.read(min(BLOCK_BYTES, room))
+        data = b"".join((pending, more, stream.readline(room - len(more))))
+        if room and not more:
             if data:
                 yield data, lines_before
             return

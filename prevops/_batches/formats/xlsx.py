@@ -49,7 +49,7 @@ def _choose(sheets: list[Any], wanted: Wanted, name: str | None, origin: str) ->
         filled = [sheet for sheet in sheets if any(map(extent, samples[sheet]))]
         chosen = [one for one in filled if any(holds(row, wanted.names) for row in samples[one])]
         if not chosen:
-            return next(iter(filled), None)
+            return max(filled, key=lambda sheet: sum(map(extent, samples[sheet])), default=None)
         problem = f"several sheets have a column {wanted.names[0]!r}"
     if len(chosen) != 1:
         titles = ", ".join(repr(sheet.title) for sheet in chosen or sheets)

@@ -31,7 +31,7 @@ def count_table(
         number = database.number(score) if score else None
         if (score and number is None) or any(isinstance(database.types[n], sa.JSON) for n in keys):
             # Text and arrays are beyond what portable SQL can bin.
-            yield from read_table(source, batch, Wanted.of(score, *labels))
+            yield from read_table(source, batch, Wanted.of(score, source.batch, *labels))
             return
 
         names = list(by)
@@ -79,8 +79,8 @@ def _score_groups(
     cell = database.column(score) if database.is_sqlite else number
     groups: list[Expression] = [sa.case((usual, sa.null()), else_=cell)]
     for p in readings:
-        odds = p.op("/", return_type=sa.Double)((1 - p).self_group())
-        step = _bin(database, odds.self_group(), -DOUBLINGS, DOUBLINGS)
+        odds = p / sa.type_coerce(1 - p, sa.Double)
+        step = _bin(database, odds, -DOUBLINGS, DOUBLINGS)
         side = sum((sa.case((p > edge, 1), else_=0) for edge in thresholds), sa.literal(0))
         groups.append(sa.case((usual, step * (len(thresholds) + 1) + side)))
     return groups

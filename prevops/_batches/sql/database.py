@@ -39,6 +39,10 @@ class Database:
     def is_sqlite(self) -> bool:
         return self.connection.dialect.name == "sqlite"
 
+    @property
+    def is_postgres(self) -> bool:
+        return self.connection.dialect.name == "postgresql"
+
     def column(self, name: str) -> sa.ColumnClause[Any]:
         header = list(self.types)
         return self.table.c[header[locate(name, header, self.origin)[0]]]
@@ -54,8 +58,7 @@ class Database:
             is_time = column.like("____-__-_____:__%")
             hour = sa.func.coalesce(sa.func.strftime("%Y-%m-%dT%H", column), column)
             return sa.case((is_time, hour), else_=column)
-        is_timestamp = isinstance(self.types[column.name], sa.DateTime)
-        if is_timestamp and self.connection.dialect.name == "postgresql":
+        if self.is_postgres and isinstance(self.types[column.name], sa.DateTime):
             return sa.func.date_trunc("hour", column)
         return column
 
@@ -67,7 +70,10 @@ class Database:
         if not self.is_sqlite:
             kind = self.types[column.name]
             if isinstance(kind, sa.String) and least != greatest:
-                return sa.true()  # the database may sort text in another order than Python
+                if not self.is_postgres:
+                    return sa.true()  # the database may sort text in another order than Python
+                by_code_point = sa.cast(column, sa.Text).op("COLLATE")(sa.literal_column('"C"'))
+                return by_code_point.between(least, greatest)
             least, greatest = (sa.literal(end, kind) for end in batch.between)
         return column.between(least, greatest)
 

@@ -30,7 +30,7 @@ def _sqlite_order(value: Any) -> tuple[bool, Any]:
     return isinstance(value, str), 0 if value is None else value
 
 
-def _summing(database: Database) -> sa.Select[Any]:
+def _summing(database: Database) -> sa.Executable:
     source = database.source
     column, key = database.batch_column(), database.batch_key()
     labels = [database.column(name) for name in (source.prediction, source.model_version) if name]

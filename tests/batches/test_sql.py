@@ -1,0 +1,219 @@
+"""SQLite and a real PostgreSQL give what the same rows give from a file."""
+
+import sys
+import uuid
+from datetime import UTC, date, datetime, timedelta
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+import sqlalchemy as sa
+
+from prevops._batches.batch import Wanted
+from prevops._batches.extras import need
+from prevops._batches.find import find_batches
+from prevops._batches.read import chunks
+from prevops._batches.rewrite import rewrite_batch
+from prevops._batches.rows import column_names, read_rows
+from prevops._batches.scan import model_versions, scan_batch
+from prevops._batches.sql.counts import count_table
+from prevops._config.source import Source
+from prevops._core.errors import ConfigError, InvalidBatch, Unavailable
+from prevops._core.histogram import Cutoff, bin_scores
+from tests.batches.samples import HALF, NOW, SCORES, halve, histogram, save, scan
+from tests.servers import free_port
+
+DAY = date(2024, 3, 1)
+
+
+class Database:
+    def __init__(self, url):
+        self.engine = sa.create_engine(url, poolclass=sa.NullPool)
+        self.name = f'Scored "{uuid.uuid4().hex[:8]}"; 100%'
+
+    def fill(self, **columns):
+        """Each column is a type and its values."""
+        columns.setdefault("day", (sa.Date, [DAY] * len(next(iter(columns.values()))[1])))
+        typed = (sa.Column(name, kind) for name, (kind, _) in columns.items())
+        self.table = sa.Table(self.name, sa.MetaData(), *typed)
+        self.table.create(self.engine)
+        rows = zip(*(values for _, values in columns.values()), strict=True)
+        self.run(self.table.insert(), [dict(zip(columns, row, strict=True)) for row in rows])
+
+    def run(self, *statement):
+        with self.engine.begin() as connection:
+            connection.execute(*statement)
+
+    def listed(self, **keys):
+        keys = {"table": self.name, "batch": "day", "score": "score", **keys}
+        source = Source(url_env="SCORES_URL", **keys)
+        return source, find_batches(source, NOW).ready
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database(request, tmp_path, monkeypatch):
+    url = f"sqlite:///{tmp_path}/scores.db"
+    if request.param == "postgres":
+        url = request.getfixturevalue("postgres_url")
+    monkeypatch.setenv("SCORES_URL", url.replace("+psycopg", ""))
+    return Database(url)
+
+
+def awkward_scores():
+    """Random scores, the extremes, and scores on and beside the edges of bins."""
+    random = np.random.default_rng(0)
+    odds = bin_scores()[1:-1] / (1 - bin_scores()[1:-1])
+    edges = ((odds[1:] + odds[:-1]) / (2 + odds[1:] + odds[:-1]))[::41]
+    spread = 1 / (1 + np.exp(random.uniform(-20, 20, 300)))
+    near = random.uniform(0.699, 0.701, 100)
+    return np.concatenate([SCORES, [1e-300], spread, near, edges, np.nextafter(edges, 0)])
+
+
+@pytest.mark.parametrize("kind", [sa.Double, sa.REAL])
+def test_the_database_bins_exactly_as_a_file_does(database, tmp_path, kind):
+    scores = awkward_scores()
+    if kind is sa.REAL and database.engine.name == "postgresql":
+        scores = scores.astype(np.float32)
+    cells = [*scores.tolist(), None]
+    lands = [["NA", "007", None][i % 3] for i in range(len(cells))]
+    database.fill(score=(kind, cells), land=(sa.Text, lands))
+    source, (batch,) = database.listed()
+    table = {"score": np.append(scores, scores.dtype.type("nan")), "land": lands}
+    expected = scan(save(tmp_path / "a.parquet", table), segments=["land"], threshold=0.7)
+    assert (
+        scan_batch(source, batch, {None: Cutoff(0.7)}, segments=["Land"])[None].whole
+        == expected.whole
+    )
+    assert scan_batch(source, batch, {None: Cutoff(0.7)}, segments=["land"]) == {None: expected}
+
+
+@pytest.mark.parametrize("scale", ["logit", "percent", "complement", "confidence"])
+def test_scales(database, tmp_path, scale):
+    scores = np.random.default_rng(1).beta(2, 3, 1_500).round(5)
+    cells = {
+        "logit": np.append(np.log(scores / (1 - scores))[2:], [-800, 800]),
+        "percent": (100 * scores).round(3),
+        "complement": 1 - scores,
+        "confidence": np.maximum(scores, 1 - scores),
+    }[scale]
+    keys = {"scale": scale, "prediction": "label" if scale == "confidence" else None}
+    database.fill(score=(sa.Double, cells.tolist()), label=(sa.Boolean, (scores > 0.5).tolist()))
+    source, (batch,) = database.listed(**keys)
+    path = save(tmp_path / "a.parquet", {"score": cells, "label": scores > 0.5})
+    assert scan_batch(source, batch, {None: Cutoff(0.3)})[None] == scan(path, threshold=0.3, **keys)
+
+
+def test_only_counts_travel(database):
+    database.fill(score=(sa.Double, np.linspace(0.2, 0.21, 5_000).tolist()))
+    source, (batch,) = database.listed()
+    (chunk,) = [load() for load in count_table(source, batch, [], [Cutoff()])]
+    assert (len(chunk.table) < 30, chunk.counts.sum()) == (True, 5_000)
+    assert sum(len(one.table) for one in chunks(source, batch, Wanted.of("score"))) == 5_000
+
+
+@pytest.mark.parametrize(
+    ("kind", "cells", "keys"),
+    [
+        (sa.Numeric(4, 3), SCORES, {}),
+        (sa.Text, [str(score).replace(".", ",") for score in SCORES], {}),
+        (sa.Boolean, [True, False], {}),
+        (sa.Integer, [1, 0], {}),
+        (sa.Text, ["fraud", "ok"], {"score": None, "prediction": "score", "positive": "fraud"}),
+    ],
+)
+def test_score_types(database, kind, cells, keys):
+    database.fill(score=(kind, cells))
+    source, (batch,) = database.listed(**keys)
+    expected = histogram() if len(cells) > 2 else histogram([1.0, 0.0])
+    assert scan_batch(source, batch, HALF)[None].whole == expected
+
+
+TIMES = [datetime(2024, 3, 1, 23, 59, 59, tzinfo=UTC) + timedelta(hours=h) for h in (0, 1, 5, 194)]
+
+
+@pytest.mark.parametrize(
+    ("kind", "cells", "keys"),
+    [
+        (sa.DateTime(timezone=True), TIMES, {}),
+        (sa.DateTime, [time.replace(tzinfo=None) for time in TIMES], {}),
+        (sa.Date, [time.date() for time in TIMES], {}),
+        (sa.Text, [f"{time + timedelta(hours=9):%FT%T}+09:00" for time in TIMES], {}),
+        (sa.Integer, [int(f"{time:%Y%m%d}") for time in TIMES], {}),
+        (sa.Text, [f"{time:%d/%m/%Y}" for time in TIMES], {"date_format": "%d/%m/%Y"}),
+    ],
+)
+def test_batch_column_types_and_today_waits(database, kind, cells, keys):
+    database.fill(score=(sa.Double, [0.1] * 5), day=(kind, [*cells, None]))
+    source, batches = database.listed(**keys)
+    rows = {batch.name: scan_batch(source, batch, HALF)[None].whole.rows for batch in batches}
+    assert rows == {"2024-03-01": 1, "2024-03-02": 2}
+
+
+def test_only_a_changed_day_gets_a_new_stamp(database):
+    days = [DAY, DAY + timedelta(1)]
+    database.fill(score=(sa.Double, [0.1, 0.2]), day=(sa.Date, days))
+    before = database.listed()[1]
+    database.run(database.table.update().where(database.table.c.day == DAY).values(score=0.1001))
+    after = database.listed()[1]
+    assert [old == new for old, new in zip(before, after, strict=True)] == [False, True]
+
+
+def test_versions_rows_and_rewrite(database, tmp_path):
+    database.fill(
+        id=(sa.Text, ["007", "008", "009"]),
+        v=(sa.Integer, [1, 2, 1]),
+        score=(sa.Double, [0.2, 0.4, 0.6]),
+    )
+    source, (batch,) = database.listed(model_version="v")
+    assert model_versions(source, batch) == ["1", "2"]
+    scans = scan_batch(source, batch, {"1": Cutoff(0.9), "2": Cutoff(0.3)})
+    assert [(one.whole.rows, one.whole.flagged) for one in scans.values()] == [(2, 0), (1, 1)]
+    assert column_names(source, batch) == ["id", "v", "score", "day"]
+    assert read_rows(source, batch, ["id"]).table["id"].to_pylist() == ["007", "008", "009"]
+    rewrite_batch(source, batch, f"{tmp_path}/{{batch}}.parquet", {"1": halve, "2": np.array})
+    written = pq.read_table(tmp_path / "2024-03-01.parquet")
+    assert written["rescaled_score"].to_pylist() == [0.1, 0.4, 0.3]
+
+
+@pytest.mark.parametrize("bad", [12.5, float("inf")])
+def test_a_bad_score_is_quoted(database, bad):
+    database.fill(score=(sa.Double, [0.1, bad]))
+    source, (batch,) = database.listed()
+    with pytest.raises(InvalidBatch, match=f"batch 2024-03-01: {bad} in column 'score'"):
+        scan_batch(source, batch, HALF)
+
+
+def test_wrong_names(database):
+    database.fill(score=(sa.Double, [0.1]))
+    with pytest.raises(ConfigError, match="no table or view 'other'"):
+        database.listed(table="other")
+    with pytest.raises(InvalidBatch, match="no column 'scores'"):
+        database.listed(score="scores")
+
+
+@pytest.mark.parametrize(
+    ("password", "error"), [("wrong-hunter2", Unavailable), ("x@hunter2", ConfigError)]
+)
+def test_passwords_stay_out_of_errors(postgres_url, monkeypatch, password, error):
+    source = Source(url_env="SCORES_URL", table="t", batch="day", score="score")
+    for port in (sa.make_url(postgres_url).port, free_port()):
+        monkeypatch.setenv(
+            "SCORES_URL", f"postgresql://prevops:{password}@127.0.0.1:{port}/postgres"
+        )
+        with pytest.raises(error) as failure:
+            find_batches(source, NOW)
+        assert "hunter2" not in str(failure.value)
+        assert failure.value.__cause__ is None
+
+
+def test_a_missing_sqlite_file_is_not_created(tmp_path):
+    source = Source(url=f"sqlite:///{tmp_path}/none.db", table="t", batch="day", score="score")
+    with pytest.raises(ConfigError, match="no SQLite file"):
+        find_batches(source, NOW)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_missing_extra_prints_its_install_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "sqlalchemy", None)
+    with pytest.raises(ConfigError, match=r"pip install 'prevops\[sql\]'"):
+        need("sqlalchemy", extra="sql", purpose="A database source")
