@@ -53,7 +53,7 @@ def commit(
 
     if not commit_record(monitor.ledger, record, batch_note(record), entry_for):
         return False
-    log.info("%s: %s", "Replaced" if old else "Recorded", words.standing(record))
+    log.info("%s %s: %s", "Replaced" if old else "Recorded", record.batch, words.brief(record))
     return True
 
 

@@ -34,6 +34,11 @@ def is_doubtful(row: Row) -> bool:
     return row.estimate.fits is False and not row.audited
 
 
+def brief(record: Record) -> str:
+    whole = record.judgement.whole if record.judgement else None
+    return f"{interval(whole.best)}, {whole.status}" if whole else "invalid"
+
+
 def standing(record: Record) -> str:
     """What one batch showed, to follow the monitor's name."""
     judgement = record.judgement
