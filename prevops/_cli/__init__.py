@@ -1,5 +1,6 @@
 """The `prevops` command. Each subcommand's module is imported only when it is used."""
 
+import io
 import logging
 import os
 import sys
@@ -16,6 +17,8 @@ _INTERRUPTED = 130
 def main(argv: Sequence[str] | None = None) -> int:
     args = parser().parse_args(argv)
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     log = logging.getLogger("prevops")
     log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
     log.setLevel(logging.INFO)

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 from pathlib import Path
 from typing import Any, get_args
 
@@ -16,6 +17,7 @@ from prevops._config.secrets import scrub
 from prevops._core.errors import ConfigError
 
 MAX_BYTES = 100_000
+_PASTED_SPACE = re.compile(r"(?:^|(?<=[:,-]))[ \xa0]+", re.MULTILINE)  # web pages use no-break ones
 _NULLS = ("", "null", "~")
 
 
@@ -48,7 +50,7 @@ def _parse(file: Path) -> dict[str, Any]:
     text = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
     try:
         # The base loader leaves every value as text, so a column named 007 or 1.10 keeps its name.
-        document = YAML(typ="base", pure=True).load(str(text))
+        document = YAML(typ="base", pure=True).load(_PASTED_SPACE.sub(_spaces, str(text)))
         return _without_nulls(document) if isinstance(document, dict) else _no_settings(file)
     except MarkedYAMLError as error:
         # The error's own text quotes the line, which may hold a secret.
@@ -59,6 +61,10 @@ def _parse(file: Path) -> dict[str, Any]:
         ) from None
     except (YAMLError, RecursionError, TypeError):
         return _no_settings(file)
+
+
+def _spaces(blank: re.Match[str]) -> str:
+    return " " * len(blank[0])
 
 
 def _no_settings(file: Path) -> dict[str, Any]:

@@ -45,6 +45,10 @@ def test_a_config_as_editors_save_it(load, encoding):
     assert load(CLEAN.replace("\n", "\r\n"), encoding) == load(CLEAN)
 
 
+def test_a_config_pasted_from_a_web_page(load):
+    assert load(CLEAN.replace(" ", "\N{NO-BREAK SPACE}")) == load(CLEAN)
+
+
 def test_text_stays_as_it_was_typed(load):
     config = load(CLEAN + "segments: [NO, 007, 1.10, 2026-03-01, true]\nalerts: {remind_every: 6h}")
     assert config.segments == ("NO", "007", "1.10", "2026-03-01", "true")
