@@ -53,7 +53,7 @@ def main(draws_path: str, estimates_path: str) -> None:
         for name, method in methods.items():
             rates = [method.predict(batch[:, None])[1] for batch in batches]
             estimates.setdefault(name, []).append(rates)
-    np.savez(estimates_path, **estimates)
+    np.savez(estimates_path, allow_pickle=False, **estimates)
 
 
 if __name__ == "__main__":

@@ -45,8 +45,12 @@ def fieller(transform: Transform, histogram: Histogram, confidence: float) -> tu
     overshoot = min(abs(unclipped - estimate), furthest)
 
     def rejected(rate: float) -> bool:
-        excess = (abs(rate - estimate) + overshoot) ** 2 - overshoot**2
-        return excess > z**2 * transform.variance(rate, histogram.rows)
+        variance = transform.variance(rate, histogram.rows)
+        # A sample that misses a class's long tail errs one way and seems precise as well. That side
+        # is widened by the first term of the Cornish-Fisher expansion for a studentised mean.
+        lean = (2 * z**2 + 1) / 6 * transform.validation_third_moment(rate) / variance
+        distance = max(estimate + min(lean, 0) - rate, rate - estimate - max(lean, 0), 0)
+        return (distance + overshoot) ** 2 - overshoot**2 > z**2 * variance
 
     def end(outside: float) -> float:
         inside = estimate

@@ -17,6 +17,8 @@ from prevops._core.histogram import Floats, Histogram
 from prevops._core.recount import is_hard
 from prevops._core.shrink import trust
 
+TAIL_ROWS = 20
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Transform:
@@ -27,6 +29,8 @@ class Transform:
     negative_mean: float
     positive_variance: float
     negative_variance: float
+    positive_third_moment: float = 0.0  # for the interval from scores
+    negative_third_moment: float = 0.0
     positives: float  # infinite where the size is unknown, which leaves its error out
     negatives: float
 
@@ -52,6 +56,11 @@ class Transform:
         positive = rate**2 * self.positive_variance / self.positives
         negative = (1 - rate) ** 2 * self.negative_variance / self.negatives
         return (positive + negative) / self.class_gap**2
+
+    def validation_third_moment(self, rate: float) -> float:
+        positive = rate**3 * self.positive_third_moment / self.positives**2
+        negative = (1 - rate) ** 3 * self.negative_third_moment / self.negatives**2
+        return -(positive + negative) / self.class_gap**3
 
     def variance(self, rate: float, rows: float) -> float:
         return self.batch_variance(rate, rows) + self.validation_variance(rate)
@@ -134,25 +143,36 @@ def _tuned(classes: Classes, pilot: Transform, rate: float, rows: float) -> Tran
     rate = min(max(rate, margin), 1 - margin)
     positive_weight = rate / rows + rate**2 / classes.positives
     negative_weight = (1 - rate) / rows + (1 - rate) ** 2 / classes.negatives
-    return _score_transform(classes, positive_weight / negative_weight)
+    # At a low rate a few high-scoring negatives, too rare for validation to show, would decide.
+    least_odds = min(TAIL_ROWS / classes.negatives, 1.0)
+    return _score_transform(classes, max(positive_weight / negative_weight, least_odds))
 
 
 def _score_transform(classes: Classes, prior_odds: float) -> Transform:
     odds = classes.likelihood_ratio * prior_odds
     per_bin = odds / (1 + odds)
     values = per_bin[classes.bins]
+    of_positive = _moments(values, classes.positive, classes.negative, classes.positives)
+    of_negative = _moments(values, classes.negative, classes.positive, classes.negatives)
     return Transform(
         per_bin=per_bin,
         positive_mean=float(classes.positive @ values),
         negative_mean=float(classes.negative @ values),
-        positive_variance=_variance(values, classes.positive, classes.negative, classes.positives),
-        negative_variance=_variance(values, classes.negative, classes.positive, classes.negatives),
+        positive_variance=of_positive[0],
+        negative_variance=of_negative[0],
+        positive_third_moment=of_positive[1],
+        negative_third_moment=of_negative[1],
         positives=classes.positives,
         negatives=classes.negatives,
     )
 
 
-def _variance(values: Floats, own: Floats, other: Floats, rows: int) -> float:
-    """A class's variance with one row of the other class added, for the tail it has not shown."""
+def _moments(values: Floats, own: Floats, other: Floats, rows: int) -> tuple[float, float]:
+    """A class's second and third central moments.
+
+    One row of the other class is added, for the tail that validation has not shown.
+    """
     shares = (rows * own + other) / (rows + 1)
-    return float(shares @ np.square(values - shares @ values))
+    centred = values - shares @ values
+    weighted = shares * centred**2
+    return float(weighted.sum()), float(weighted @ centred)
