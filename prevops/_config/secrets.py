@@ -2,7 +2,7 @@
 
 import os
 import re
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
@@ -32,8 +32,9 @@ def reveal(key: str, *, env: str | None, block: str | None) -> str:
     else:
         from prefect.blocks.system import Secret
 
+        load: Any = Secret.load  # without _sync, it returns a coroutine in a notebook
         try:
-            value = str(Secret.load(block, _sync=True).get()).strip()
+            value = str(load(block, _sync=True).get()).strip()
         except Exception as error:
             raise ConfigError(
                 f"{key}_block: the Prefect Secret block {block!r} could not be loaded "

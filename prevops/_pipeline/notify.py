@@ -74,12 +74,13 @@ def _health(state: State, failure: PrevopsError | None) -> Entry | None:
 
 def _silence(state: State, config: Config) -> Entry | None:
     notice = silence(state, now(), config.alerts.silence_after)
-    return notice and Entry(at=now(), notices=(notice,), alerts=replace(state.alerts, silent=True))
+    silent = replace(state.alerts, silent=True)
+    return Entry(at=now(), notices=(notice,), alerts=silent) if notice else None
 
 
 def _reminder(state: State, config: Config) -> Entry | None:
     notice = None if state.muted(now()) else reminder(state, now(), config.alerts.remind_every)
-    return notice and Entry(at=now(), notices=(notice,))
+    return Entry(at=now(), notices=(notice,)) if notice else None
 
 
 def _nobody_to_tell(state: State) -> Entry | None:

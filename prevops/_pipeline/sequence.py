@@ -100,8 +100,7 @@ def _work_through(
     redrawn = attempt("update timeline", partial(_update_timeline, monitor))
     if not backfill:
         attempt("notify", partial(notify, monitor, errors[0] if errors else None))
-    reports = None if backfill else batches
-    attempt("report", partial(_report, monitor, reports, bool(redrawn)))
+    attempt("report", partial(_report, monitor, {} if backfill else batches, bool(redrawn)))
     records = list(monitor.recorded.values())
     links = addresses(monitor, records[-1].batch if records else None)
     return Outcome(records, monitor.raised, links)
@@ -129,7 +128,7 @@ def _update_timeline(monitor: Monitor) -> bool:
     return update_timeline(monitor.ledger, now())
 
 
-def _report(monitor: Monitor, batches: dict[str, Batch] | None, redrawn: bool) -> None:
+def _report(monitor: Monitor, batches: dict[str, Batch], redrawn: bool) -> None:
     _warn_on_failure("The summary", partial(summarise, monitor))
     if redrawn or monitor.recorded:
         _warn_on_failure("The chart", partial(log_charts, monitor))

@@ -64,7 +64,7 @@ def compose(
     record = records.get(lead.batch or "")
     title = " ".join(f"{name}: {words.headline(lead, record)}".split())
     fits_header = _cut(title, _HEADER) == title
-    blocks = [{"type": "header", "text": _plain(title, _HEADER)}]
+    blocks: list[dict[str, Any]] = [{"type": "header", "text": _plain(title, _HEADER)}]
     blocks += _section([] if fits_header else [title])
     advice = _ADVICE.get(lead.kind)
     if lead.kind in ("failing", "invalid", "labels"):

@@ -99,7 +99,7 @@ def _post_as_bot(
     slack: Slack, token: str, body: dict[str, Any], thread: str | None, broadcast: bool
 ) -> _Answer:
     parent = thread.partition("/")[2] if thread else None
-    under = {"thread_ts": parent, "reply_broadcast": broadcast} if parent else {}
+    under: dict[str, Any] = {"thread_ts": parent, "reply_broadcast": broadcast} if parent else {}
     try:
         reply = _bot(slack, token).chat_postMessage(channel=str(slack.channel), **body, **under)
     except SlackApiError as error:

@@ -34,7 +34,8 @@ _ENTRY = TypeAdapter(Entry)
 
 def record_params(record: Record) -> dict[str, str]:
     histogram = record.histogram.to_dict() if record.histogram else None
-    text = _RECORD.dump_json(_Stored(**vars(record) | {"histogram": histogram}))
+    fields: dict[str, Any] = vars(record) | {"histogram": histogram}
+    text = _RECORD.dump_json(_Stored(**fields))
     packed = base64.b64encode(zlib.compress(text)).decode()
     pieces = (packed[at : at + PARAM_LENGTH] for at in range(0, len(packed), PARAM_LENGTH))
     return {_VERSION: str(FORMAT)} | {f"{_PIECE}{n:03}": piece for n, piece in enumerate(pieces)}

@@ -16,6 +16,7 @@ from prevops._tracking.metric_threshold import settle_threshold
 from prevops._tracking.model_uri import Located
 
 _COMPLEMENTS = {"fnr": "recall", "fpr": "specificity"}
+_CLEAR_MAJORITY = 1.5
 _RATES = ("recall", "specificity", *_COMPLEMENTS)
 
 
@@ -47,16 +48,25 @@ def results_from_metrics(client: MlflowClient, found: Located, model: Model) -> 
     notes = [step_note, threshold_note]
     text_labels = chosen.evaluated and _has_text_columns(run, chosen)
     if text_labels and model.swap_classes is None:
-        notes.append(
-            "MLflow's evaluation takes the label that sorts last as positive (legit, not fraud), "
-            f"and does not record which that was. It had {evidence.positives:,} rows and the other "
-            f"{evidence.negatives:,}. Set model.swap_classes to false if you monitor that class, "
-            "or to true if you monitor the other."
-        )
+        notes.append(_doubt_of_class(evidence, found))
     if model.swap_classes:
         evidence = _swapped(evidence)
     positive_class, tied = _positive_class(chosen, model), chosen.dataset is not None
     return Results(evidence, origin, positive_class, list(filter(None, notes)), tied)
+
+
+def _doubt_of_class(evidence: Evidence, found: Located) -> str:
+    """People monitor the rarer class, so counts of the common one are likely the wrong ones."""
+    positives, negatives = evidence.positives or 0, evidence.negatives or 0
+    doubt = (
+        "MLflow's evaluation takes the label that sorts last as positive (legit, not fraud), "
+        f"and does not record which that was. It had {positives:,} rows and the other "
+        f"{negatives:,}. Set model.swap_classes to false if you monitor that class, "
+        "or to true if you monitor the other."
+    )
+    if positives > _CLEAR_MAJORITY * negatives:
+        raise ConfigError(f"{found.label}: {doubt}")
+    return doubt
 
 
 def _evidence(chosen: MetricSet, values: dict[str, float], threshold: float | None) -> Evidence:

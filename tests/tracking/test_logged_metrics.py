@@ -163,8 +163,9 @@ def test_evaluation_on_text_labels():
     uri, predicted = f"models:/{name}/1", classifier.predict(features)
     fraud, legit = (recall_score(labels, predicted, pos_label=c) for c in ("fraud", "legit"))
 
-    with pytest.warns(UserWarning, match=f"sorts last.* It had {(~LABELS).sum():,} rows"):
-        assert prevops.load_validation(uri).recall == legit
+    with pytest.raises(ConfigError, match=f"sorts last.* It had {(~LABELS).sum():,} rows"):
+        prevops.load_validation(uri)
+    assert prevops.load_validation(uri, swap_classes=False).recall == legit
     assert not resolve(uri, swap_classes=False).notes
     swapped = resolve(uri, swap_classes=True)
     assert (swapped.evidence.recall, swapped.evidence.specificity) == (fraud, legit)
