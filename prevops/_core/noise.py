@@ -111,7 +111,9 @@ def noise_of(series: Series, baseline: Mask, former: Mask) -> Noise:
     residuals = scale.residual(series.values) * to_today
     sampling = sampling * to_today**2
     # Validation's error adds to the rate, so on this scale it is larger below the centre.
-    errors = errors * (scale.stretch(series.values) * to_today)[:, None]
+    # That goes by each model's median: by each reading, it would pass for the wobble.
+    levels = series.model_medians(~former, centre, least=1)
+    errors = errors * (scale.stretch(np.where(former, centre, levels)) * to_today)[:, None]
     known = np.diag(sampling + wild * residuals**2) + errors @ errors.T
     known += np.outer(former, former) * (10 * logit[-1]) ** 2
 
@@ -137,11 +139,7 @@ def _wild(series: Series, batches: Mask) -> Mask:
     if count < 5:
         return np.zeros_like(batches)
     middle = np.full(len(batches), median(series.values[batches]))
-    models = [point.model for point in series.points]
-    for model in set(models) if len(set(models)) > 1 else ():
-        own = batches & np.array([other == model for other in models])
-        if own.sum() >= 3:
-            middle[own] = median(series.values[own])
+    middle = series.model_medians(batches, middle, least=3)
     distance = series.values - middle
     sampling = series.sampling_variance(middle + np.maximum(distance, 0) / 2)
     spread = (1.48 * median(np.abs(distance[batches]))) ** 2 - median(sampling[batches])

@@ -67,6 +67,15 @@ class Series:
         weights = np.column_stack([1 - rate, rate])
         return np.hstack([weights * 0, *(weights * errors for errors in columns.values())])
 
+    def model_medians(self, batches: Mask, otherwise: Floats, *, least: int) -> Floats:
+        """For each batch, the median of those `batches` that share its model, if enough do."""
+        medians, models = otherwise.copy(), [point.model for point in self.points]
+        for model in set(models):
+            own = np.array([other == model for other in models])
+            if (own & batches).sum() >= least:
+                medians[own] = median(self.values[own & batches])
+        return medians
+
     @cached_property
     def lags(self) -> Floats:
         """How far apart each pair of batches is, in the usual steps between batches."""

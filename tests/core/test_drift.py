@@ -106,6 +106,19 @@ def test_wobbling_streams_seldom_alert_and_a_rise_by_half_is_caught():
     assert caught == 8
 
 
+def test_validation_error_cancels_however_large_it_is():
+    rates, expected = wobbling(0, 40) * np.repeat([1, 1.6], [35, 5]), []
+    for size in (50, 10**6):
+        model = Model()
+        model.evidence = evidence_from_rates(
+            recall=0.8, specificity=0.97, positives=size, negatives=3 * size
+        )
+        monitor = Monitor(model=model)
+        assert monitor.feed(rates, 10**6).endswith("ddd")
+        expected.append(monitor.last.whole.change.reference)
+    assert expected == pytest.approx([rates[:28].mean()] * 2, abs=0.003)
+
+
 @pytest.mark.parametrize("weekend", [0.07, 0.15])
 def test_weekends_are_learned(weekend):
     monitor, week = Monitor(), [0.05] * 5 + [weekend] * 2
