@@ -14,6 +14,7 @@ from prevops._core.noise import Noise
 from prevops._core.series import Mask, median
 
 ENOUGH = 14  # batches to learn the noise from
+SECOND_CHANGE = 4.0  # the rise in a batch's variance that is taken for one
 
 _erfc = np.vectorize(math.erfc, otypes=[float])
 
@@ -99,12 +100,7 @@ class Whitened:
     def forecast(self, length: int, learned: Mask) -> Forecast:
         """Predict the last batches from the learned ones."""
         noise, first = self.noise, len(self.noise.residuals) - length
-        # A second change among the last batches would pass for noise, so they are left out of its
-        # fit where enough come before them.
-        if length > 1 and first >= ENOUGH:
-            weights, _ = _normalised(self._about_the_level(first)[1])
-        else:
-            weights, _ = _normalised(self._stepped[2][:, self.lengths.index(length)])
+        weights = self._posterior(length)
         sizes = weights @ noise.sizes
         covariance = noise.covariance(sizes)
         past = np.flatnonzero(learned[:first])
@@ -118,6 +114,16 @@ class Whitened:
         left = covariance[first:, first:] - cross.T @ pull + np.outer(short, short) / level.sum()
         own = noise.sampling[first:] + weights @ noise.wobble
         return Forecast(normal, noise.residuals[first:] - normal, left, 1 / own)
+
+    def _posterior(self, length: int) -> Floats:
+        """The candidates' weights from all batches, unless a second change would pass for noise."""
+        weights, _ = _normalised(self._stepped[2][:, self.lengths.index(length)])
+        first = len(self.noise.residuals) - length
+        if length == 1 or first < ENOUGH:
+            return weights
+        before, _ = _normalised(self._about_the_level(first)[1])
+        variances = self.noise.wobble + median(self.noise.sampling)
+        return before if weights @ variances > SECOND_CHANGE * before @ variances else weights
 
     @cached_property
     def _stepped(self) -> tuple[Floats, Floats, Floats]:
