@@ -59,6 +59,14 @@ def class_scores(
     return picked
 
 
+def lists_in_text(text: pa.Array) -> pa.Array:
+    """Cells such as "[0.2, 0.8]" as lists, since CSV has no other way to hold one."""
+    if not pc.any(pc.starts_with(text, "[")).as_py():
+        return text
+    inner = pc.utf8_trim(text, "[] ")
+    return pc.split_pattern_regex(pc.if_else(pc.equal(inner, ""), None, inner), "[, ]+")
+
+
 def _from_vector(source: Source, chunk: Chunk, fields: dict[str, pa.Array]) -> Floats:
     """Spark's vectors are dense, or else sparse, with their zeros left out."""
     values, rows, places = _items(fields["values"])

@@ -98,7 +98,8 @@ class Copier:
             scores = numbers(
                 table.column(at).combine_chunks(), in_percent=self.source.scale == "percent"
             )
-            table = table.set_column(at, names[at], pa.array(scores, from_pandas=True))
+            if not np.isinf(scores).any():  # else they are lists, which stay text
+                table = table.set_column(at, names[at], pa.array(scores, from_pandas=True))
         return table
 
 

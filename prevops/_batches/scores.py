@@ -52,6 +52,10 @@ def written_scores(source: Source, chunk: Chunk) -> Floats:
     array, beside = column_and_parent(chunk, source.score)
     if isinstance(array, pa.ExtensionArray):
         array = array.storage
+    if source.positive and array.type == pa.string():
+        from prevops._batches.classes import lists_in_text
+
+        array = lists_in_text(array)
     if pa.types.is_nested(array.type):
         from prevops._batches.classes import class_scores
 

@@ -34,6 +34,7 @@ BAD = {
     "cut.xlsx": (b"PK\x03\x04\x14", "truncated"),
     "empty.parquet": (b"", "truncated"),
     "empty.csv": ("", "no rows"),
+    "low.csv": ("\n" * 500 + "score\n0.1\n", "100 rows above it"),
     "header.csv": ("id,score\n", "no rows"),
     "no-rows.parquet": ({"score": pa.array([], pa.float64())}, "no rows"),
     "dates.parquet": ({"score": pa.array([1], pa.date32())}, "row 1: .* not a number"),

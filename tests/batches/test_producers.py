@@ -33,6 +33,7 @@ VERTEX = [{"classes": [c for c, _ in pair], "scores": [s for _, s in pair]} for 
 FRAUD = {"positive": "fraud"}
 PRODUCERS = {
     "spark.parquet": ({"score": [spark_vector(s) for s in SCORES]}, {"positive": 1}),
+    "spark.csv": ("score\n" + "".join(f'"[{1 - s},{s}]"\n' for s in SCORES), {"positive": 1}),
     "sagemaker.csv.out": ("\n".join(map(str, SCORES)), {"columns": ["score"]}),
     "two.csv.out": ("".join(f"x,{s}\n" for s in SCORES), {"columns": ["id", "score"]}),
     "bigquery.parquet": ({"score": BIGQUERY}, FRAUD),

@@ -15,7 +15,14 @@ import pyarrow.csv
 from prevops._batches.batch import Chunk, Load, Part, Wanted
 from prevops._batches.columns import position, positions
 from prevops._batches.formats.dialect import Dialect, find_dialect, records
-from prevops._batches.formats.header import SAMPLE_ROWS, extent, holds, is_total, total_refused
+from prevops._batches.formats.header import (
+    SAMPLE_ROWS,
+    extent,
+    holds,
+    is_total,
+    no_header,
+    total_refused,
+)
 from prevops._batches.formats.text import as_utf8, blocks, last_line_end, too_long
 from prevops._batches.limits import MAX_LINE_BYTES, check_columns
 from prevops._core.errors import InvalidBatch
@@ -33,6 +40,8 @@ def read_delimited(
     lines = head.splitlines(keepends=True)
     dialect = find_dialect(lines, wanted.names, given)
     if dialect is None:
+        if len(lines) > SAMPLE_ROWS:
+            raise no_header(origin)
         return
     if b"\0" in head and wanted.names and not holds(dialect.header, wanted.names):
         raise InvalidBatch(f"{origin}: this is not text. Save it as CSV, Parquet or xlsx.")

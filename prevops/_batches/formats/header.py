@@ -49,6 +49,13 @@ def is_total(last: Row, before: Sequence[Row]) -> bool:
     return not any(len(row) > i and row[i].strip() == word for row in before)
 
 
+def no_header(origin: str) -> InvalidBatch:
+    return InvalidBatch(
+        f"{origin}: there is no header, and the limit is {MAX_ROWS_ABOVE_HEADER} rows above it. "
+        "Remove the empty rows."
+    )
+
+
 def total_refused(place: str, row: Row) -> InvalidBatch:
     word = next(cell.strip() for cell in row if cell.strip())
     return InvalidBatch(f"{place}: the last row is a summary ({word!r}), not data. Remove it.")
