@@ -118,25 +118,28 @@ class _Counts:
         flags = self._cutoff.flags(scores) if scored.flags is None else scored.flags[kept]
         bins = bin_of(scores, scored.within)
 
-        self._rows += _per_bin(bins, counts)
-        self._flagged += _count(flags, counts)
         if scored.flags is not None:
             self.predicted += _per_bin(bins[flags], None if counts is None else counts[flags])
-        if self._segments:
-            bins += flags * np.int16(BINS)
+        if not self._segments:  # else the whole is the sum of any one column's segments
+            self._rows += _per_bin(bins, counts)
+            self._flagged += _count(flags, counts)
+            return
+        np.add(bins, flags * np.int16(BINS), out=bins)
         for segment in self._segments.values():
             slots = segment.starts_of_rows(chunk)[kept]
             slots += bins
-            np.add.at(segment.slots, slots, 1 if counts is None else counts)
+            segment.count(slots, counts)
 
     def scan(self) -> Scan:
-        segments = {
-            Segment(name, value): histogram
-            for name, counts in self._segments.items()
-            for value, start in counts.starts.items()
-            if (histogram := _histogram(counts.slots[start : start + _SLOTS])).rows
-        }
-        return Scan(Histogram.from_dense(self._rows, self._flagged), segments, self._missing)
+        whole = Histogram.from_dense(self._rows, self._flagged)
+        segments = {}
+        for name, counts in self._segments.items():
+            by_value = counts.slots.reshape(-1, _SLOTS)
+            whole = _histogram(by_value.sum(axis=0, dtype=np.int64))
+            for value, slots in zip(counts.starts, by_value, strict=True):
+                if slots.any():
+                    segments[Segment(name, value)] = _histogram(slots)
+        return Scan(whole, segments, self._missing)
 
 
 class _SegmentCounts:
@@ -147,7 +150,14 @@ class _SegmentCounts:
         self._values = pa.nulls(0)
         self._names: list[str | None] = []
         self.starts: dict[str | None, int] = {None: 0}
-        self.slots = np.zeros(_SLOTS, np.int64)
+        self.slots: Integers = np.zeros(_SLOTS, np.uint32)  # narrow, so that more stay in cache
+        self._rows = 0
+
+    def count(self, slots: Integers, counts: Integers | None) -> None:
+        self._rows += len(slots) if counts is None else int(counts.sum())
+        if self._rows >= 2**32:
+            self.slots = self.slots.astype(np.int64, copy=False)
+        np.add.at(self.slots, slots, np.asarray(1 if counts is None else counts, self.slots.dtype))
 
     def starts_of_rows(self, chunk: Chunk) -> NDArray[np.int64]:
         codes, values = few_labels(chunk, self._name, MAX_SEGMENT_VALUES)

@@ -2,8 +2,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from prevops._batches.batch import Chunk
 from prevops._batches.find import single_file
 from prevops._batches.scan import model_versions, scan_batch
+from prevops._batches.tally import Tally
+from prevops._config.source import Source
 from prevops._core.errors import InvalidBatch
 from prevops._core.histogram import BINS, MIDDLE, Cutoff, bin_of
 from prevops._core.scan import MAX_SEGMENT_VALUES, Segment
@@ -73,6 +76,14 @@ def test_the_limit_counts_only_values_that_occur(tmp_path):
     cells = pa.DictionaryArray.from_arrays(codes, [f"v{i}" for i in range(5_000)])
     path = save(tmp_path / "a.parquet", {"score": [0.1] * len(cells), "x": cells})
     assert len(scan(path, segments=["x"]).segments) == MAX_SEGMENT_VALUES + 1
+
+
+def test_segment_counts_do_not_overflow():
+    tally = Tally(Source(path="{batch}", score="score"), {None: Cutoff()}, ["x"])
+    for _ in range(3):
+        tally.add(Chunk(pa.table({"score": [0.9], "x": ["a"]}), "", counts=np.array([2**31])))
+    scanned = tally.summary().scans[None]
+    assert (scanned.whole.flagged, sizes(scanned)) == (3 * 2**31, {"a": 3 * 2**31})
 
 
 def test_each_version_has_its_own_cutoff(tmp_path):

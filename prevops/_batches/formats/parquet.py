@@ -16,7 +16,7 @@ from prevops._batches.storage import is_remote, open_file, reaching
 
 _CHUNK_ROWS = 2**17  # few enough for a scan's arrays to stay in the processor's cache
 _CHUNK_BYTES = 2**23
-_BUFFER_BYTES = 2**16
+_BUFFER_BYTES = 2**14  # under a page, so that pages are read straight into place
 _PIECE_ROWS = 2**20  # small row groups are read together, since each opening has its cost
 
 
