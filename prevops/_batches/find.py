@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from prevops._batches.batch import Batch, File, Listing, Part
 from prevops._batches.pattern import SPARK_BUSY, Pattern, fill
 from prevops._batches.storage import list_files, normal_path
+from prevops._batches.strays import strays
 from prevops._config.source import Source
 from prevops._core.batch_names import Span, batch_order, batch_span
 from prevops._core.errors import ConfigError, InputError
@@ -31,6 +32,8 @@ def find_batches(source: Source, now: datetime) -> Listing:
     except InputError as error:  # a date that only a setting can settle
         raise ConfigError(f"{source.path or source.table}: {error}") from None
     found.sort(key=lambda pair: batch_order(pair[0].name, pair[0].time))
+    unread = strays([batch for batch, reason in found if not reason], now)
+    found = [(batch, reason or unread.get(batch.name)) for batch, reason in found]
     return Listing(
         ready=tuple(batch for batch, reason in found if not reason),
         waiting=tuple((batch.name, reason) for batch, reason in found if reason),

@@ -32,3 +32,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as in `prevops history | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
+    except Exception as error:
+        from prevops._config.secrets import without_secrets
+
+        print(f"prevops: {without_secrets(error)}", file=sys.stderr)
+        return FAILED

@@ -2,14 +2,26 @@
 
 import os
 import re
+import traceback
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
-from prevops._core.errors import ConfigError
+from prevops._core.errors import ConfigError, PrevopsError
 
 _PASSWORD_IN_URL = re.compile(r"(://[^/:@\s]*:)\S+(@)")
 _PASSWORD_OPTION = re.compile(r"([?&;](?:password|passwd|pwd)=)[^&;\s]+", re.IGNORECASE)
+_AUTHORIZATION = re.compile(r"\b(Bearer|Basic) [\w.~+/=-]{8,}")
+_VARIABLES = (
+    "MLFLOW_TRACKING_TOKEN",
+    "MLFLOW_TRACKING_PASSWORD",
+    "DATABRICKS_TOKEN",
+    "PREFECT_API_KEY",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+)
+_SHORTEST = 8  # hiding a shorter value would mangle ordinary words
 _SLACK_SECRET = re.compile(r"(hooks\.slack\.com/)\S+|xox[a-z]-[\w-]+")
 _revealed: set[str] = set()
 
@@ -47,7 +59,16 @@ def reveal(key: str, *, env: str | None, block: str | None) -> str:
 def scrub(text: object) -> str:
     """The text without any secret. Whatever an outside library says goes through this."""
     clean = str(text)
-    for secret in _revealed:
+    of_others = (os.environ.get(name, "").strip() for name in _VARIABLES)
+    for secret in (*_revealed, *(value for value in of_others if len(value) >= _SHORTEST)):
         clean = clean.replace(secret, "***")
+    clean = _AUTHORIZATION.sub(r"\1 ***", clean)
     clean = _PASSWORD_OPTION.sub(r"\1***", clean)
     return _SLACK_SECRET.sub(r"\1***", _PASSWORD_IN_URL.sub(r"\1***\2", clean))
+
+
+def without_secrets(error: Exception) -> PrevopsError:
+    """Stands in for an error that nothing foresaw, whose text and causes may hold a secret."""
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    where = f"{Path(place.filename).name}, line {place.lineno}"
+    return PrevopsError(f"{type(error).__name__} in {where}: {scrub(error)}")

@@ -42,6 +42,7 @@ class Notice:
     kind: Kind
     batch: str | None = None
     detail: str = ""
+    over: bool = False  # by the time that it can be sent
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +53,7 @@ class Alerts:
     opened: str | None = None  # the batch that opened the drift alert
     calm: int = 0
     misfit: bool = False
+    misfit_known: bool = False  # accepted, so it gets no reminders
     against: int = 0  # fit checks in a row that disagree with `misfit`
     last: str | None = None  # the latest batch that was counted
     rates: int = 0  # audits that must still pass before moved error rates are news again
@@ -124,18 +126,17 @@ def _key(row: Row) -> str:
 def _follow_fit(
     alerts: Alerts, whole: Row, drift: Kind | None, step: int
 ) -> tuple[Alerts, Kind | None]:
-    fits = whole.estimate.fits
-    if fits is None:
-        if drift != "recovery":
-            return alerts, None
-        fits = True  # with counts only, a batch can fail the check but never pass it
+    if whole.estimate.fits is None and whole.status == "inconclusive":
+        return alerts, None
+    fits = whole.estimate.fits is not False  # with counts only, a batch can fail but never pass
+    turned = replace(alerts, misfit=not fits, misfit_known=False, against=0)
     if fits != alerts.misfit:
         return replace(alerts, against=0), None
     against = alerts.against + step
     if drift == ("recovery" if fits else "drift"):
-        return replace(alerts, misfit=not fits, against=0), None  # that message tells of both
+        return turned, None  # that message tells of both
     if fits and against >= FITTING_BATCHES:
-        return replace(alerts, misfit=False, against=0), "fits-again"
+        return turned, "fits-again"
     if not fits and (against >= MISFIT_BATCHES or whole.gross_misfit):
-        return replace(alerts, misfit=True, against=0), "misfit"
+        return turned, "misfit"
     return replace(alerts, against=against), None

@@ -45,6 +45,7 @@ class Delivery:
 class Entry:
     at: datetime
     filed: Filed | None = None
+    backfill: bool = False
     redraw: bool = False  # the timeline has points that are now wrong
     notices: tuple[Notice, ...] = ()
     alerts: Alerts | None = None

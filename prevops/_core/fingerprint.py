@@ -19,16 +19,11 @@ class Fingerprint:
     scores: str
     cutoffs: str
     flagged: int
-    segments: dict[str, str]  # by column
 
     def same_content(self, other: "Fingerprint") -> bool:
-        """Compare only what both looked at: a new threshold or segment column is no new content."""
-        shared = self.segments.keys() & other.segments.keys()
-        return (
-            self.scores == other.scores
-            and (self.flagged == other.flagged or self.cutoffs != other.cutoffs)
-            and all(self.segments[column] == other.segments[column] for column in shared)
-        )
+        """Another model's threshold flags other rows of the same content."""
+        same_flags = self.flagged == other.flagged or self.cutoffs != other.cutoffs
+        return self.scores == other.scores and same_flags
 
 
 def digest(value: Any) -> str:
@@ -39,16 +34,16 @@ def digest(value: Any) -> str:
 def fingerprint(
     scans: Mapping[str | None, Scan], cutoffs: Mapping[str | None, Cutoff]
 ) -> Fingerprint:
-    columns: dict[str, list[str]] = {}
-    for scan in scans.values():
-        for segment, histogram in scan.segments.items():
-            columns.setdefault(segment.column, []).append(digest([segment.value, _of(histogram)]))
     parts = [digest([version, _of(scan.whole), scan.missing]) for version, scan in scans.items()]
+    parts += [
+        digest([version, segment.column, segment.value, _of(histogram)])
+        for version, scan in scans.items()
+        for segment, histogram in scan.segments.items()
+    ]
     return Fingerprint(
         scores=digest(sorted(parts)),
         cutoffs=digest(sorted((cutoff.threshold, cutoff.strict) for cutoff in cutoffs.values())),
         flagged=sum(scan.whole.flagged for scan in scans.values()),
-        segments={column: digest(sorted(values)) for column, values in columns.items()},
     )
 
 

@@ -1,6 +1,6 @@
 """Messages that time alone makes due, and those that time has made pointless."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import pairwise
 
@@ -8,6 +8,7 @@ from prevops._core.alerts import Notice
 from prevops._core.state import Owed, State
 
 _UNKNOWN_RHYTHM = timedelta(days=14)
+_START_OF = {"recovery": "drift", "fits-again": "misfit"}
 _GAPS = 28  # enough to hold a weekend for daily batches, and a night for hourly ones
 _PATIENCE = 2.5  # one late batch is no alarm, and two missing ones are
 
@@ -29,25 +30,39 @@ def silence(state: State, now: datetime, limit: timedelta | None) -> Notice | No
 
 def reminder(state: State, now: datetime, interval: timedelta) -> Notice | None:
     alerts = state.alerts
-    if not (alerts.drifting or alerts.misfit) or state.owed or not state.valid:
+    drifting, misfit = alerts.drifting and not alerts.calm, alerts.misfit and not alerts.against
+    if not (drifting or (misfit and not alerts.misfit_known)) or state.owed or not state.valid:
         return None
     if state.told and now - state.told < interval:
         return None
     return Notice("reminder", state.valid[-1].batch)
 
 
-def worth_sending(owed: Sequence[Owed]) -> list[Notice]:
-    """What is owed, less any alert that began and ended while the monitor was muted."""
+def worth_sending(state: State) -> list[Notice]:
+    """What is owed, less what began and ended while the monitor was muted."""
     kept: list[Owed] = []
-    unheard = {"recovery": False, "fits-again": False}  # whether that alert began muted
-    ends = {"drift": "recovery", "misfit": "fits-again"}
-    for one in owed:
-        kind = one.notice.kind
-        if kind in ends and one.muted:
-            unheard[ends[kind]] = True
-        elif unheard.get(kind):
-            unheard[kind] = False
-            kept = [k for k in kept if not (k.muted and ends.get(k.notice.kind) == kind)]
-            continue
-        kept.append(one)
-    return list(dict.fromkeys(one.notice for one in kept))
+    for one in state.owed:
+        start = _START_OF.get(one.notice.kind)
+        unheard = next((k for k in kept if k.notice.kind == start and _is_unheard(k)), None)
+        if unheard:
+            kept = [k for k in kept if k.notice.kind != start or k.entry < unheard.entry]
+        else:
+            kept.append(one)
+    told = [(one, _is_over(one.notice, state)) for one in kept]
+    notices = (replace(one.notice, over=over) for one, over in told if not (over and one.muted))
+    return list(dict.fromkeys(notices))
+
+
+def _is_unheard(owed: Owed) -> bool:
+    return owed.muted and (owed.opens or owed.notice.kind == "misfit")
+
+
+def _is_over(notice: Notice, state: State) -> bool:
+    match notice.kind:
+        case "failing":
+            return not state.alerts.failing
+        case "silence":
+            return not state.alerts.silent
+        case "invalid":
+            return state.filed[notice.batch or ""].status != "invalid"
+    return False

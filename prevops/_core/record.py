@@ -4,8 +4,9 @@ A record is stored as JSON, field by field. A field added after a release needs 
 none may be renamed.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 
 from prevops._core.audit_result import Audit, RatesCheck
 from prevops._core.fingerprint import Fingerprint
@@ -52,6 +53,8 @@ class Record:
     models: tuple[ModelUsed, ...] = ()  # the one with most rows first
     histogram: Histogram | None = None
     fingerprint: Fingerprint | None = None
+    source: dict[str, Any] = field(default_factory=dict)  # the keys that say how it was read
+    segments: tuple[str, ...] = ()
     rescaled: RescaledScores | None = None
     audit: Audit | None = None
     rates: RatesCheck | None = None  # from this audit and those before it

@@ -1,7 +1,7 @@
 """Where a monitor stands: what its ledger's entries add up to."""
 
 from bisect import bisect_left, insort
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
@@ -17,6 +17,7 @@ class Owed:
     entry: int
     notice: Notice
     muted: bool  # it arose while the monitor was muted
+    opens: bool  # no drift alert was open before it
 
 
 @dataclass
@@ -26,6 +27,7 @@ class State:
     changed_at: dict[str, int] = field(default_factory=dict)  # the entry of each batch's record
     runs: dict[int, str] = field(default_factory=dict)  # the run that an entry committed
     valid: list[Filed] = field(default_factory=list)  # in order of time
+    watching: bool = False  # it has recorded a batch other than by a backfill
     started: datetime | None = None
     arrived: datetime | None = None  # when a batch was last seen for the first time
     alerts: Alerts = field(default_factory=Alerts)
@@ -44,12 +46,13 @@ class State:
         self.started = self.started or entry.at
         if entry.filed:
             self._file(entry.filed, entry.at)
-        if entry.alerts is not None:
-            self.alerts = entry.alerts
+            self.watching |= not entry.backfill
         for notice in entry.notices:
-            self.owed.append(Owed(self.entries, notice, self.muted(entry.at)))
+            opens = not self.alerts.drifting
+            self.owed.append(Owed(self.entries, notice, self.muted(entry.at), opens))
             if notice.batch and notice.kind in ALARMS:
                 self.alerted.add(notice.batch)
+        self.alerts = entry.alerts or self.alerts
         if entry.claim:
             self.claim = entry.claim
         if delivery := entry.delivery:
@@ -61,7 +64,7 @@ class State:
             self.mute = entry
         if entry.accept:
             self.accept, self.accept_pending = entry, True
-            self.alerts = self.alerts.without_drift()
+            self.alerts = replace(self.alerts.without_drift(), misfit_known=self.alerts.misfit)
             self.owed = [owed for owed in self.owed if owed.notice.kind not in _ABOUT_DRIFT]
         self.timeline_stale |= entry.redraw
         if entry.timeline:

@@ -24,16 +24,20 @@ def commit(
     *,
     stamp: str,
     labels: str | None,
-    quiet: bool,
+    backfill: bool,
 ) -> bool:
     """False if another process committed something first."""
     state = monitor.ledger.state
+    # What a running monitor has yet to see is still news, which its next run will tell.
+    unseen = record.batch not in state.filed and state.is_newest(record.batch, record.time)
+    quiet = backfill and not (unseen and state.watching)
     alerts, notices = (state.alerts, ()) if quiet else _owed(monitor, record, old)
     if record.batch not in state.filed:
         alerts = replace(alerts, silent=False)
     entry = Entry(
         at=now(),
         redraw=_needs_redraw(state, record, old),
+        backfill=backfill,
         notices=notices,
         alerts=None if alerts == state.alerts else alerts,
     )
@@ -69,7 +73,7 @@ def _owed(
     if state.is_newest(record.batch, record.time) and not accepted_since:
         alerts, notices = after_batch(alerts, judgement, monitor.config.drift.settings())
     else:
-        known = accepted_since or bool(before and before.drifted)
+        known = accepted_since or bool(before and before.drifted) or _was_accepted(state, record)
         notices = after_late_batch(alerts, judgement, known)
     audit, old_audit = record.audit, old.audit if old else None
     if audit and audit.problem and audit.problem != (old_audit and old_audit.problem):
@@ -78,6 +82,14 @@ def _owed(
         alerts, moved = after_audit(alerts, record.batch, record.rates.moved)
         notices += moved
     return alerts, notices
+
+
+def _was_accepted(state: State, record: Record) -> bool:
+    """Whether only drifted batches lie between this one and an accept."""
+    later = (
+        f for f in state.valid[state.place(record.batch, record.time) :] if f.batch != record.batch
+    )
+    return next((f.accepted for f in later if f.accepted or f.status != "drifted"), False)
 
 
 def _needs_redraw(state: State, record: Record, old: Record | None) -> bool:

@@ -1,22 +1,21 @@
 """Decide what a batch needs, and commit its record exactly once."""
 
-import logging
 from dataclasses import replace
 
 from prevops._batches.find import Batch
 from prevops._config.secrets import scrub
-from prevops._core.entry import Entry, Filed
-from prevops._core.errors import InvalidBatch, PrevopsError, Unavailable
+from prevops._core.entry import Entry
+from prevops._core.errors import InvalidBatch
 from prevops._core.fingerprint import digest
 from prevops._core.record import Record
 from prevops._pipeline import measure
 from prevops._pipeline.commit import commit
+from prevops._pipeline.copies import is_copy, renew_rescaled
 from prevops._pipeline.earlier import earlier_judgements
 from prevops._pipeline.labels import audited
 from prevops._pipeline.monitor import Monitor, now
 from prevops._tracking.records import read_record
 
-log = logging.getLogger("prevops")
 _READ_AGAIN = "again"  # a stamp that no batch has
 _MAX_PROBLEM = 800
 
@@ -40,54 +39,47 @@ def take_in(monitor: Monitor, batch: Batch, labels: str | None, *, backfill: boo
 def _attempt(monitor: Monitor, batch: Batch, labels: str | None, backfill: bool) -> bool:
     filed = monitor.ledger.state.filed.get(batch.name)
     old = read_record(monitor.ledger, filed)
-    record, stamp = old, batch.stamp
-    if backfill or not (filed and old and old.judgement) or filed.stamp != stamp:
-        try:
-            record = _measured(monitor, batch, filed, None if backfill else old)
-        except InvalidBatch as error:
-            problem = scrub(error)[:_MAX_PROBLEM]
-            record = Record(batch=batch.name, time=batch.time, recorded=now(), problem=problem)
-            passing = isinstance(error, measure.UnknownVersion)
-            stamp = _READ_AGAIN if passing else _invalid_stamp(monitor, batch)
-    assert record is not None
+    record, stamp = _record_for(monitor, batch, old, backfill)
     seen = filed.labels if filed and record is old else None
     if record.judgement and labels not in (None, seen):
         record, seen = audited(monitor, batch, record), labels
     if filed and old and replace(record, recorded=old.recorded) == old:
         same = replace(filed, stamp=stamp, labels=seen)
-        return same == filed or monitor.ledger.append(Entry(at=now(), filed=same))
-    return commit(monitor, record, old, stamp=stamp, labels=seen, quiet=backfill)
+        return same == filed or monitor.ledger.append(
+            Entry(at=now(), filed=same, backfill=backfill)
+        )
+    return commit(monitor, record, old, stamp=stamp, labels=seen, backfill=backfill)
 
 
-def _measured(monitor: Monitor, batch: Batch, filed: Filed | None, old: Record | None) -> Record:
+def _record_for(
+    monitor: Monitor, batch: Batch, old: Record | None, backfill: bool
+) -> tuple[Record, str]:
+    """The record that the batch should have, and the stamp to file it under."""
     config, state = monitor.config, monitor.ledger.state
-    scanned = measure.scan(config, batch, monitor.find_model)
-    if old and old.fingerprint and old.fingerprint.same_content(scanned.fingerprint):
-        _renew_copy(monitor, batch, old)
-        return old
-    first_since_accept = state.accept_pending and not filed
-    accept = bool(filed and filed.accepted) or (
-        first_since_accept and state.is_newest(batch.name, batch.time)
-    )
-    earlier = earlier_judgements(monitor.ledger, batch.name, batch.time)
-    record = measure.judged(config, scanned, earlier, now(), accept=accept)
-    return measure.rescaled(config, scanned, record)
-
-
-def _renew_copy(monitor: Monitor, batch: Batch, record: Record) -> None:
-    """The scores are as they were, but other columns may not be."""
-    config = monitor.config
-    if not (config.rescaled.path and record.rescaled):
-        return
+    filed = state.filed.get(batch.name)
+    if filed and old and old.judgement and not backfill:
+        if filed.stamp == batch.stamp:
+            return old, batch.stamp
+        if is_copy(monitor, batch, old):
+            renew_rescaled(monitor, batch, old)
+            return old, batch.stamp
+    accepted = bool(filed and filed.accepted)
     try:
-        models = measure.models_of(record, monitor.find_model)
-        shifts = measure.rescalers(config, models, record.rescaled.rate)
-    except Unavailable:
-        raise
-    except PrevopsError as error:
-        log.warning("The rescaled copy of batch %s was left as it is. %s", batch.name, error)
-    else:
-        measure.write_copy(config, batch, shifts)
+        scanned = measure.scan(config, batch, monitor.find_model)
+        never_judged = filed is None or filed.status == "invalid"
+        first = state.accept_pending and never_judged and state.is_newest(batch.name, batch.time)
+        earlier = earlier_judgements(monitor.ledger, batch.name, batch.time)
+        record = measure.judged(config, scanned, earlier, now(), accept=accepted or first)
+        return measure.rescaled(config, scanned, record), batch.stamp
+    except InvalidBatch as error:
+        if backfill and old and old.judgement:  # most likely a slip in the new config
+            raise InvalidBatch(f"{error} The backfill stopped, and kept that record.") from None
+        problem = scrub(error)[:_MAX_PROBLEM]
+        record = Record(
+            batch=batch.name, time=batch.time, recorded=now(), problem=problem, accepted=accepted
+        )
+        passing = isinstance(error, measure.UnknownVersion)
+        return record, _READ_AGAIN if passing else _invalid_stamp(monitor, batch)
 
 
 def _invalid_stamp(monitor: Monitor, batch: Batch) -> str:

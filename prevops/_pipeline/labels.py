@@ -9,6 +9,7 @@ from prevops._core.errors import PrevopsError, Unavailable
 from prevops._core.judge import with_audit
 from prevops._core.record import Record
 from prevops._pipeline.audit import measure_audit
+from prevops._pipeline.copies import as_read
 from prevops._pipeline.earlier import earlier_judgements
 from prevops._pipeline.monitor import Monitor
 from prevops._tracking.records import read_records
@@ -18,7 +19,7 @@ POOLED_AUDITS = 14
 
 def audited(monitor: Monitor, batch: Batch, record: Record) -> Record:
     assert record.judgement is not None
-    config = monitor.config
+    config = as_read(monitor.config, record)
     try:
         evidence = monitor.find_model(record.models[0].uri, None).evidence
     except Unavailable:

@@ -26,6 +26,16 @@ from prevops._tracking.models import ResolvedModel, resolve_model
 
 Version = str | None  # what a batch's model version column says, if it has one
 FindModel = Callable[[str, Version], ResolvedModel]
+_HOW_TO_READ = {
+    "score",
+    "scale",
+    "prediction",
+    "positive",
+    "model_version",
+    "max_missing",
+    "columns",
+    "sheet",
+}
 
 
 class UnknownVersion(InvalidBatch):
@@ -52,12 +62,18 @@ def model_finder(client: MlflowClient, config: Config) -> FindModel:
 
 
 def scan(config: Config, batch: Batch, find: FindModel) -> Scanned:
+    scanned = scan_only(config, batch, find)
+    if not config.source.scale:
+        for version, part in scanned.scans.items():
+            refuse_mirrored(f"Batch {batch.name}", part.whole, scanned.models[version].evidence)
+    return scanned
+
+
+def scan_only(config: Config, batch: Batch, find: FindModel) -> Scanned:
+    """Without holding the scores against validation."""
     models = {v: _model_for(config, batch, v, find) for v in model_versions(config.source, batch)}
     cutoffs = {version: model.evidence.cutoff for version, model in models.items()}
     scans = scan_batch(config.source, batch, cutoffs, segments=config.segments, dask=config.dask)
-    for version, part in scans.items():
-        if not config.source.scale:
-            refuse_mirrored(f"Batch {batch.name}", part.whole, models[version].evidence)
     largest_first = dict(sorted(scans.items(), key=lambda pair: -pair[1].whole.rows))
     return Scanned(batch, largest_first, models, fingerprint(scans, cutoffs))
 
@@ -91,6 +107,8 @@ def judged(
         models=tuple(_used(models[v], v, part.whole.rows) for v, part in scans.items()),
         histogram=sum(others, first),
         fingerprint=scanned.fingerprint,
+        source=config.source.model_dump(mode="json", include=_HOW_TO_READ),
+        segments=config.segments,
         accepted=accept,
         warnings=tuple(dict.fromkeys(doubts)),
     )

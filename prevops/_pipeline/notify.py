@@ -102,7 +102,7 @@ def _deliver(monitor: Monitor, slack: Slack, machine: str) -> None:
 
 def _send_claimed(monitor: Monitor, slack: Slack, machine: str) -> None:
     ledger, state = monitor.ledger, monitor.ledger.state
-    notices = worth_sending(state.owed)
+    notices = worth_sending(state)
     delivery = Delivery(before=state.entries)
     if notices:
         try:

@@ -1,18 +1,16 @@
 """The one sequence of steps, used by the flows, the CLI and `prevops.run` alike."""
 
 import logging
-import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from prevops._batches.find import Batch, find_batches
 from prevops._batches.labels import label_stamps
 from prevops._batches.rewrite import check_output
 from prevops._config.monitor import Config
-from prevops._config.secrets import scrub
+from prevops._config.secrets import without_secrets
 from prevops._core.alerts import ALARMS, Notice
 from prevops._core.errors import InvalidBatch, PrevopsError
 from prevops._core.record import Record
@@ -24,7 +22,7 @@ from prevops._pipeline.pictures import log_charts
 from prevops._pipeline.reports import log_reports
 from prevops._reports.markdown import timeline_note
 from prevops._reports.remarks import remarks
-from prevops._tracking.client import MlflowDown, answering
+from prevops._tracking.client import MlflowDown, answering, timed_out
 from prevops._tracking.drafts import settle_all
 from prevops._tracking.records import read_record
 from prevops._tracking.timeline import describe, update_timeline
@@ -129,11 +127,15 @@ def _update_timeline(monitor: Monitor) -> bool:
 
 
 def _report(monitor: Monitor, batches: dict[str, Batch], redrawn: bool) -> None:
-    _warn_on_failure("The summary", partial(summarise, monitor))
+    parts = {"The summary": partial(summarise, monitor)}
     if redrawn or monitor.recorded:
-        _warn_on_failure("The chart", partial(log_charts, monitor))
+        parts["The chart"] = partial(log_charts, monitor)
     if batches and monitor.recorded:
-        _warn_on_failure("The Evidently report", partial(log_reports, monitor, batches))
+        parts["The Evidently report"] = partial(log_reports, monitor, batches)
+    for what, work in parts.items():
+        failure = _warn_on_failure(what, work)
+        if failure and timed_out(failure):
+            return
 
 
 def summarise(monitor: Monitor) -> None:
@@ -143,11 +145,13 @@ def summarise(monitor: Monitor) -> None:
     describe(ledger, timeline_note(latest, remarks(state, now()), links))
 
 
-def _warn_on_failure(what: str, work: Callable[[], Any]) -> None:
+def _warn_on_failure(what: str, work: Callable[[], Any]) -> PrevopsError | None:
     try:
         _guarded(work)
     except PrevopsError as error:
         log.warning("%s failed. %s", what, error)
+        return error
+    return None
 
 
 def _guarded(work: Callable[[], Any]) -> Any:
@@ -158,9 +162,7 @@ def _guarded(work: Callable[[], Any]) -> Any:
     except PrevopsError:
         raise
     except Exception as error:
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        where = f"{Path(place.filename).name}, line {place.lineno}"
-        raise PrevopsError(f"{type(error).__name__} in {where}: {scrub(error)}") from None
+        raise without_secrets(error) from None
 
 
 def invalid_batches(records: list[Record]) -> InvalidBatch | None:

@@ -48,8 +48,9 @@ class Message:
 
 
 def lead_of(notices: Sequence[Notice]) -> Notice:
-    """The latest notice of the most urgent kind."""
-    return next(n for kinds in _URGENCY for n in reversed(notices) if n.kind in kinds)
+    """The latest notice of the most urgent kind that still holds."""
+    holding = [notice for notice in notices if not notice.over] or notices
+    return next(n for kinds in _URGENCY for n in reversed(holding) if n.kind in kinds)
 
 
 def compose(
@@ -66,7 +67,7 @@ def compose(
     fits_header = _cut(title, _HEADER) == title
     blocks: list[dict[str, Any]] = [{"type": "header", "text": _plain(title, _HEADER)}]
     blocks += _section([] if fits_header else [title])
-    advice = _ADVICE.get(lead.kind)
+    advice = None if lead.over else _ADVICE.get(lead.kind)
     if lead.kind in ("failing", "invalid", "labels"):
         blocks += _section([lead.detail])
     elif record and record.judgement and lead.kind != "silence":

@@ -57,7 +57,13 @@ def headline(notice: Notice, record: Record | None) -> str:
     judgement = record.judgement if record else None
     match notice.kind:
         case "failing":
-            return "the monitor is failing"
+            return (
+                "the monitor failed, and works again" if notice.over else "the monitor is failing"
+            )
+        case "silence" if notice.over:
+            return f"batches stopped at {notice.detail}, and are arriving again"
+        case "invalid" if notice.over:
+            return f"batch {notice.batch} was invalid, and has been mended"
         case "silence":
             last = f"; the last was {notice.batch}" if notice.batch else ""
             return f"no batch has arrived since {notice.detail}{last}"

@@ -4,7 +4,7 @@ import logging
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import sqlalchemy
@@ -23,7 +23,8 @@ _SERVER_DATABASES = ("postgresql", "mysql")
 _PASSING = ("INTERNAL_ERROR", "TEMPORARILY_UNAVAILABLE", "REQUEST_LIMIT_EXCEEDED", "BAD_REQUEST")
 # MLflow's own defaults block one call for four minutes. The user's settings win over these.
 _SETTINGS = {
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "8",
+    "MLFLOW_HTTP_RESPECT_RETRY_AFTER_HEADER": "false",
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
     "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
@@ -71,11 +72,21 @@ def connect(uri: str | None, *, create: bool = False) -> MlflowClient:
         _create_store(file)
     with answering():
         if uri and uri.startswith(_SERVER_DATABASES):
-            # MLflow would try to connect for 100 seconds.
-            engine = sqlalchemy.create_engine(uri, connect_args={"connect_timeout": 10})
-            with closing(engine.connect()):
-                engine.dispose()
+            _try_database(uri)
         return MlflowClient(uri, os.environ.get("MLFLOW_REGISTRY_URI") or _registry_of(uri))
+
+
+def _try_database(uri: str) -> None:
+    """MLflow would try to connect for 100 seconds."""
+    try:
+        engine = sqlalchemy.create_engine(uri, connect_args={"connect_timeout": 8})
+    except ImportError as error:
+        raise ConfigError(
+            f"MLflow's database needs the driver {error.name}. Install it; "
+            "`pip install 'prevops[sql]'` has the one for postgresql+psycopg:// URIs."
+        ) from None
+    engine.connect().close()
+    engine.dispose()
 
 
 def sqlite_file(uri: str | None) -> Path | None:

@@ -18,7 +18,9 @@ from tests.slack import words_of
 ROUNDS = int(os.environ.get("PREVOPS_FAULT_ROUNDS", 8))
 SEED = int(os.environ.get("PREVOPS_FAULT_SEED", 0))
 ROUNDS_PER_MONITOR = 4  # then a new one starts, so that first runs are raced and killed often
-_EVENT = re.compile(r"(?<=above the limit of 12.0%, since )\S{10}|as of \S{10}|\S{10} is invalid")
+_EVENT = re.compile(
+    r"(?<=above the limit of 12.0%, since )\S{10}|as of \S{10}|batch \S{10}(?= \w+ invalid)"
+)
 
 
 class World:
@@ -81,7 +83,7 @@ class World:
         for batch, frame in self.frames.items():
             if frame is None:
                 assert whole["status"][batch] == "invalid"
-                self.events.add(f"{batch} is invalid")
+                self.events.add(f"batch {batch}")
                 continue
             estimate = prevops.estimate(frame["score"], validation)
             assert whole["prevalence"][batch] == pytest.approx(estimate.prevalence, abs=1e-12)
@@ -89,7 +91,7 @@ class World:
             assert copy["score"].equals(frame["score"])
         told = Counter(event for message in self.slack.messages for event in _events(message))
         assert self.events <= set(told)
-        assert all(event.endswith("invalid") for event in set(told) - self.events)
+        assert all(event.startswith("batch") for event in set(told) - self.events)
         assert max(told.values(), default=1) <= 1 + self.excuses + self.slack.lost
 
 

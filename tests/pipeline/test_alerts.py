@@ -11,7 +11,7 @@ from prevops._pipeline import monitor, notify
 from prevops._tracking.client import MlflowDown
 from prevops._tracking.ledger import Ledger, existing_ledger
 from tests.servers import free_port
-from tests.sites import HIGH, NORMAL, day, scored
+from tests.sites import HIGH, NORMAL, day, register, scored
 from tests.slack import SECRET_PATH, TOKEN, words_of
 
 
@@ -262,3 +262,95 @@ def test_a_failing_chart_holds_back_no_alert(site, slack, monkeypatch, caplog):
     monkeypatch.setattr("prevops._pipeline.sequence.log_charts", lambda monitor: 1 / 0)
     site.step(HIGH)
     assert len(slack.messages) == 1 and "The chart failed" in caplog.text
+
+
+def test_a_stray_file_does_not_become_the_newest_batch(site, slack, caplog):
+    site.write(0), site.write(1)
+    for name in ("sample", "2062-03-01"):
+        scored(NORMAL).to_parquet(site.folder / "scored" / f"{name}.parquet")
+    with caplog.at_level("INFO", "prevops"):
+        assert len(site.run()) == 2
+    assert "holds no date" in caplog.text and "far in the future" in caplog.text
+
+
+def test_with_counts_only_a_misfit_ends_and_accept_stops_its_reminders(site, slack, wait):
+    register(site.uri, "counted", metrics={"tp": 933, "fn": 67, "tn": 9330, "fp": 670})
+    site.configure(model={"uri": "models:/counted/1"}, drift={"limits": [None, 0.9]})
+    impossible = scored(NORMAL).assign(score=0.1)
+    site.step(impossible, impossible)
+    command(site, "accept"), wait(days=4), site.step(impossible)
+    assert ["no longer fit" in text for text in slack.texts] == [True]
+    site.configure(drift={"limits": [None, 0.9], "baseline_batches": 0})
+    site.step(*[NORMAL] * 7)
+    assert "fit validation again" in slack.texts[1]
+
+
+@pytest.fixture
+def accepted(site, slack):
+    """A monitor whose rise to HIGH, from batch 10 on, was accepted. Batch 11 has not come."""
+    site.configure(drift={"baseline_batches": 8})
+    site.step(*[NORMAL] * 10, HIGH)
+    site.write(12, HIGH), site.write(13, HIGH), site.run()
+    command(site, "accept")
+    slack.messages.clear()
+    return site
+
+
+def break_and_mend(site, number, rate):
+    site.path(number).write_bytes(b"PAR1")
+    with pytest.raises(prevops.PrevopsError):
+        site.run()
+    site.write(number, rate)
+    return site.run()["status"].item()
+
+
+def test_an_accept_outlasts_an_invalid_spell_and_a_late_batch(accepted, slack):
+    accepted.write(14, HIGH), accepted.run()
+    assert break_and_mend(accepted, 14, HIGH) != "drifted"
+    accepted.write(11, HIGH), accepted.run()
+    assert ["invalid" in text for text in slack.texts] == [True]
+
+
+def test_a_mended_first_batch_after_accept_can_alert(accepted, slack):
+    assert break_and_mend(accepted, 14, 0.7) == "drifted"
+    assert "true rate up" in slack.texts[-1]
+
+
+def test_an_alert_that_was_heard_gets_its_recovery_after_a_mute(site, slack):
+    site.configure(drift={"limits": [0.04, 0.12], "baseline_batches": 0})
+    site.step(HIGH)
+    command(site, "mute", "--for", "1d")
+    site.step(0.01), site.step(0.08)
+    command(site, "mute", "--off")
+    site.run()
+    assert len(slack.texts) == 2 and "recovered" in slack.texts[1]
+
+
+def test_what_is_over_by_the_time_it_is_sent_does_not_lead(site, slack):
+    good = site.settings["model"]
+    site.configure(model={"uri": "models:/fraud@nobody"})
+    slack.otherwise = 404
+    with pytest.raises(prevops.PrevopsError):
+        site.step(HIGH)
+    slack.otherwise = 200
+    site.configure(model=good)
+    site.run()
+    (message,) = slack.messages
+    assert "above the limit" in message["text"] and "works again" in words_of(message)
+
+
+def test_a_backfill_ahead_of_a_running_monitor_swallows_no_alert(site, slack):
+    site.step(NORMAL)
+    site.arrive(HIGH)
+    command(site, "backfill")
+    assert not slack.messages
+    site.run()
+    assert len(slack.messages) == 1
+
+
+def test_mlflows_token_stays_out_of_errors(site, slack, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_TOKEN", "tok-s3cret-123\n")
+    site.configure(mlflow={"tracking_uri": f"http://127.0.0.1:{free_port()}"})
+    with pytest.raises(prevops.PrevopsError) as raised:
+        site.run()
+    assert slack.messages and "s3cret" not in f"{raised.value} {slack.messages}"

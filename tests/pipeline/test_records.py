@@ -225,3 +225,13 @@ def test_a_monitor_can_share_its_experiment_with_other_runs(site):
     assert site.client.get_run(other.info.run_id).info.status == "RUNNING"
     first = site.client.search_runs([site.experiment.experiment_id])[0]
     assert first.data.tags["prevops.role"] == "timeline"
+
+
+@pytest.mark.parametrize("change", [{"segments": ["new"]}, {"source": {"score": "new"}}])
+def test_a_column_that_old_batches_lack_costs_them_nothing(site, change):
+    before = site.step(NORMAL, NORMAL)
+    site.configure(**change | {"source": site.settings["source"] | change.get("source", {})})
+    site.write(0, pd.read_parquet(site.path(0)))
+    assert site.run().empty
+    assert main(["backfill", str(site.config)]) == 1
+    pd.testing.assert_frame_equal(site.history(), before)
