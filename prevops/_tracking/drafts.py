@@ -51,8 +51,11 @@ def settle_all(ledger: Ledger) -> None:
 def _retire(ledger: Ledger, old: str, new: str) -> None:
     """Deleted runs stay readable, so an old link still opens and leads to the new run."""
     note = f"[A newer run]({run_page(ledger.experiment_id, new)}) has replaced this one."
+    run = get_run(ledger.client, old)
+    if run and run.info.status == "RUNNING" and _REPLACES in run.data.tags:
+        _retire(ledger, run.data.tags[_REPLACES], new)  # its writer was killed before doing so
     with unless_deleted(ledger.client, old):
-        remove_report(ledger, get_run(ledger.client, old))
+        remove_report(ledger, run)
         repeat_on_collision(lambda: ledger.client.set_tag(old, REPLACED, new))
         repeat_on_collision(lambda: ledger.client.set_tag(old, NOTE, note))
     _delete(ledger, old)

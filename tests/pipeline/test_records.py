@@ -235,3 +235,16 @@ def test_a_column_that_old_batches_lack_costs_them_nothing(site, change):
     assert site.run().empty
     assert main(["backfill", str(site.config)]) == 1
     pd.testing.assert_frame_equal(site.history(), before)
+
+
+def test_a_record_replaced_twice_with_a_kill_between_leaves_one_run(site, monkeypatch):
+    def killed(*_):
+        raise KeyboardInterrupt
+
+    site.step(NORMAL)
+    site.write(0, 0.06)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("prevops._tracking.records.settle", killed)
+        site.run()
+    site.write(0, 0.07), site.run()
+    assert len(site.assert_whole()) == 1
