@@ -20,9 +20,10 @@ MARGIN = 1.0  # standard errors by which a change must pass min_change
 GROSS = 1.6  # the factor from which a change is gross
 EARLY, GROSS_LEVEL = 7, 0.02  # in so many first batches, a gross change alerts at this p-value
 HOLD_SHARE = 0.75  # of min_change, that keeps a stretch going
-HOLD_ERRORS = 2.7  # and the standard errors that do
+HOLD_ERRORS, GROSS_HOLD_ERRORS = 3.1, 2.7  # and the standard errors that do
 PROVEN, PROVEN_HOLD_ERRORS = 7, 1.7  # fewer do for a gross change that has alerted so many times
 THIN = 8.0  # these standard errors are added, divided by the number of baseline batches
+CROWD = 0.3  # and these, times the log of the number of segments
 RETURN = 6.0  # the log likelihood ratio of normal to drifted that ends a stretch
 BRIEF = 3  # batches or days
 
@@ -88,7 +89,7 @@ def _alerts(case: Case, step: Step, window: Window) -> bool:
     direction, settings = 1 if step.size > 0 else -1, case.settings
     if window.relative(excess - direction * MARGIN * error) * direction < settings.min_change:
         return False
-    if step.length > BRIEF and not _still_off(case, window, 0, direction, HOLD_ERRORS):
+    if step.length > BRIEF and not _still_off(case, window, 0, direction, _bar(window)):
         return False
     early_level = GROSS_LEVEL * min(EARLY / len(window.view.points), 1) ** 3
     # A false alert from a short window is soon over, so a segment can afford more of those.
@@ -98,6 +99,14 @@ def _alerts(case: Case, step: Step, window: Window) -> bool:
 
 def _gross(window: Window) -> bool:
     return not 1 / GROSS < 1 + window.relative(window.forecast.mean()[0]) < GROSS
+
+
+def _bar(window: Window) -> float:
+    """The standard errors at which a stretch holds. A gross change is the worse one to let go."""
+    if not _gross(window):
+        return HOLD_ERRORS
+    alerts = sum(past.row.memory.since is not None for past in window.points[:-1])
+    return PROVEN_HOLD_ERRORS if alerts >= PROVEN else GROSS_HOLD_ERRORS
 
 
 def _follow(case: Case, baseline: Baseline, stretch: Sequence[Point]) -> Verdict:
@@ -112,9 +121,7 @@ def _follow(case: Case, baseline: Baseline, stretch: Sequence[Point]) -> Verdict
 
     direction = 1 if memory.rising else -1
     returned = _returned(case, window, direction)
-    proven = sum(past.row.memory.since is not None for past in stretch) >= PROVEN
-    errors = PROVEN_HOLD_ERRORS if proven and _gross(window) else HOLD_ERRORS
-    if not returned and _still_off(case, window, 0, direction, errors):
+    if not returned and _still_off(case, window, 0, direction, _bar(window)):
         return held
     # Among tiny batches no later one is conclusive, so this one has to announce the end.
     faded = not returned and not tiny
@@ -133,8 +140,10 @@ def _still_off(case: Case, window: Window, first: int, direction: int, errors: f
     """Whether the batches from `first` on pass a lower bar than it takes to start a stretch."""
     excess, error = window.forecast.mean(first)
     large = window.relative(excess) * direction >= HOLD_SHARE * case.settings.min_change
-    # A few unlucky first batches would otherwise hold a stretch open for ever.
+    # An unlucky baseline would otherwise hold a stretch open for ever. Short ones are often
+    # unlucky, and so is one of many.
     errors += THIN / window.view.learned[: -len(window.points)].sum()
+    errors += CROWD * math.log(case.rivals)
     return large and excess * direction > errors * error
 
 
