@@ -61,6 +61,7 @@ def read_sheet(labels: Labels, path: str, positive_class: str | None = None) -> 
         raise InvalidBatch(
             f"{path}: the label {listed(spellings.take(strange))} cannot be read, as at id "
             f"{listed(example)}. {how_to_label(positive_class)}"
+            + ("" if positive_class else " To use the classes' names, set model.pos_label.")
         )
     values = np.array([meanings.get(word, np.nan) for word in words])[codes]
     filled = ~np.isnan(values)

@@ -98,6 +98,7 @@ def _estimate(estimate: ArgumentParser) -> None:
     add("--sheet", help="the worksheet, where several hold the score column")
     add("--max-missing", metavar="SHARE", help="of rows without a score; default: 0.05")
     add("--model", metavar="URI", help="take the validation results from MLflow")
+    add("--swap-classes", choices=("true", "false"), help="as model.swap_classes in a config")
     add("--recall", type=float, help="from validation, such as 0.8")
     add("--specificity", type=float, help="from validation, such as 0.97")
     add("--positives", type=int, metavar="N", help="positive rows in validation")

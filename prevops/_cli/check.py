@@ -27,7 +27,7 @@ from prevops._tracking.client import answering, connect
 from prevops._tracking.ledger import existing_ledger
 from prevops._tracking.models import ResolvedModel
 
-_TRIED = 3  # of the newest batches
+_TRIED = 3  # of the newest batches, beside the oldest
 _LISTED = 5
 
 
@@ -54,7 +54,7 @@ def main(args: Namespace) -> int:
     section("MLflow", lambda: _mlflow(seen))
     section("Model", lambda: _model(seen), possible=seen.find_model)
     section("Batches", lambda: _batches(seen))
-    section("Newest batches", lambda: _newest(seen), possible=seen.batches and seen.model)
+    section("Estimates", lambda: _estimates(seen), possible=seen.batches and seen.model)
     section("Smallest change", lambda: _detectable(seen), possible=seen.estimates)
     section("Rescaling", lambda: _rescaling(seen), possible=seen.model)
     section("Audit labels", lambda: _labels(config), possible=config.labels)
@@ -117,10 +117,10 @@ def _batches(seen: _Seen) -> Iterator[str]:
         yield Doubt(f"{said} Are they batches at all?") if mixed else said
 
 
-def _newest(seen: _Seen) -> Iterator[str]:
+def _estimates(seen: _Seen) -> Iterator[str]:
     config = seen.config
     assert seen.find_model and seen.model
-    for batch in seen.batches[-_TRIED:]:
+    for batch in (*seen.batches[:-_TRIED][:1], *seen.batches[-_TRIED:]):
         scanned = measure.scan(config, batch, seen.find_model)
         record = measure.judged(config, scanned, [], now(), accept=False)
         assert record.judgement
@@ -144,7 +144,7 @@ def _detectable(seen: _Seen) -> Iterator[str]:
     assert seen.model
     rows = int(median(estimate.rows for estimate in seen.estimates))
     # An estimate of zero is no level to rise from; half its upper bound stands in.
-    rate = median(estimate.prevalence or estimate.high / 2 for estimate in seen.estimates)
+    rate = median(each.prevalence or each.high / 2 for each in seen.estimates[-_TRIED:])
     rate = min(max(rate, 0.5 / rows), 1 - 0.5 / rows)
     settings = seen.config.drift.settings()
     found = detectable_change(seen.model.evidence, rate, rows, settings)

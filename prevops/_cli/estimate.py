@@ -40,7 +40,9 @@ def main(args: Namespace) -> int:
 def _estimate(args: Namespace) -> Estimate:
     if not args.score and not args.prediction:
         raise ConfigError("Give --score, the column of scores, or --prediction, that of labels.")
-    evidence, doubts = _of_model(args) if args.model else _of_rates(args)
+    evidence, doubts = _of_model(args) if args.model else (_of_rates(args), [])
+    if evidence.threshold_assumed and not evidence.classes and not args.prediction:
+        doubts.append("No --threshold was given, so scores above 0.5 were assumed to be flagged.")
     given = {key: getattr(args, key) for key in _SOURCE if getattr(args, key) is not None}
     source, batch = single_file(args.file, **given)
     scan = scan_batch(source, batch, {None: evidence.cutoff})[None]
@@ -54,7 +56,7 @@ def _estimate(args: Namespace) -> Estimate:
     return replace(estimate, warnings=(*estimate.warnings, *map(_as_flags, doubts)))
 
 
-def _of_rates(args: Namespace) -> tuple[Evidence, list[str]]:
+def _of_rates(args: Namespace) -> Evidence:
     if args.recall is None or args.specificity is None:
         raise ConfigError("Give --recall and --specificity, or --model to take them from MLflow.")
     try:
@@ -62,8 +64,7 @@ def _of_rates(args: Namespace) -> tuple[Evidence, list[str]]:
         evidence = evidence_from_rates(**rates, threshold=args.threshold)
     except InputError as error:
         raise ConfigError(str(error)) from None
-    assumed = "No --threshold was given, so scores above 0.5 were assumed to be flagged."
-    return evidence, [assumed] if evidence.threshold_assumed and not args.prediction else []
+    return evidence
 
 
 def _of_model(args: Namespace) -> tuple[Evidence, list[str]]:
@@ -72,16 +73,19 @@ def _of_model(args: Namespace) -> tuple[Evidence, list[str]]:
     from prevops._tracking.models import resolve_model
 
     if any(getattr(args, key) is not None for key in _RATES):
-        raise ConfigError("Give either --model, or --recall and --specificity, but not both.")
+        raise ConfigError(
+            "With --model, the rates and class sizes come from MLflow. Give one or the other."
+        )
     if args.threshold is not None and not 0 <= args.threshold <= 1:
         raise ConfigError(f"--threshold is {args.threshold:g}. It must lie between 0 and 1.")
+    settings = Model(uri=args.model, threshold=args.threshold, swap_classes=args.swap_classes)
     client = connect(os.environ.get("MLFLOW_TRACKING_URI") or "sqlite:///mlflow.db")
     with answering():
-        model = resolve_model(client, Model(uri=args.model, threshold=args.threshold))
+        model = resolve_model(client, settings)
     return model.evidence, list(model.notes)
 
 
 def _as_flags(message: str) -> str:
     """Messages name config keys, and this command has flags in their place."""
-    keys = rf"\b(?:source\.({'|'.join(_SOURCE)})|model\.(threshold))\b"
+    keys = rf"\b(?:source\.({'|'.join(_SOURCE)})|model\.(threshold|swap_classes))\b"
     return re.sub(keys, lambda key: "--" + (key[1] or key[2]).replace("_", "-"), message)

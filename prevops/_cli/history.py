@@ -6,6 +6,7 @@ from prevops._cli.output import print_json, print_records, say
 from prevops._config.load import load_config
 from prevops._core.errors import ConfigError
 from prevops._pipeline.api import recorded, rows_of
+from prevops._pipeline.measure import outdated
 from prevops._pipeline.monitor import now
 from prevops._reports import words
 from prevops._reports.remarks import remarks
@@ -25,4 +26,5 @@ def main(args: Namespace) -> int:
         latest = records[-1]
         causes = words.causes(latest.judgement) if latest.judgement else []
         say(["", f"{config.name}: {words.standing(latest)}.", *causes, *remarks(state, now())])
+        say(outdated(config, latest))
     return 0

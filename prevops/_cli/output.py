@@ -16,6 +16,7 @@ from prevops._reports import words
 
 STYLES = {"drifted": "bold red", "invalid": "bold magenta", "stable": "green"}
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_NUMBER = re.compile(r"-?\d[\d.,e-]*")
 _MAX_WARNINGS = 8
 
 
@@ -81,13 +82,13 @@ def _cells(row: Row, notes: list[str]) -> list[Text]:
 
 
 def _warnings(records: Sequence[Record]) -> list[str]:
-    batches_of: dict[str, list[str]] = {}
+    alike: dict[str, list[tuple[str, str]]] = {}  # those that differ only in their numbers
     for record in records:
         for warning in (record.problem,) if record.problem else words.warnings(record):
-            batches_of.setdefault(warning, []).append(record.batch)
+            alike.setdefault(_NUMBER.sub("", warning), []).append((record.batch, warning))
     lines = [
-        f"{batches[-1]}{f' and {len(batches) - 1} more' if batches[1:] else ''}: {warning}"
-        for warning, batches in batches_of.items()
+        f"{batch}{f' (and {len(earlier)} like it)' if earlier else ''}: {warning}"
+        for *earlier, (batch, warning) in alike.values()
     ]
     hidden = len(lines) - _MAX_WARNINGS
     more = [f"{hidden} earlier warnings are shown by --json."] if hidden > 0 else []

@@ -27,10 +27,10 @@ def main(args: Namespace) -> int:
     return DRIFT if args.fail_on_drift and drifted else 0
 
 
-def show(outcome: Outcome, *, as_json: bool) -> None:
+def show(outcome: Outcome, *, as_json: bool, if_none: str = "Nothing new.") -> None:
     if as_json:
         print_json(rows_of(outcome.records, outcome.alerted))
     elif outcome.records:
         print_records(outcome.records, outcome.alerted)
     elif not outcome.error:
-        say(["Nothing new."])
+        say([if_none])

@@ -102,7 +102,8 @@ def _warnings(unclipped: float, fit: Fit, evidence: Evidence) -> tuple[str, ...]
     if evidence.positives is None or evidence.negatives is None:
         warnings.append(
             "Validation's class sizes are unknown, so the interval leaves out the error of recall "
-            "and specificity and is too narrow. Give the numbers of positives and negatives."
+            "and specificity and is too narrow. Give positives and negatives with the rates: "
+            "in MLflow, as two more metrics of the model's run."
         )
     if evidence.flags_inform and evidence.recall + evidence.specificity < 1:
         warnings.append(

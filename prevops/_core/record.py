@@ -55,7 +55,9 @@ class Record:
     fingerprint: Fingerprint | None = None
     source: dict[str, Any] = field(default_factory=dict)  # the keys that say how it was read
     segments: tuple[str, ...] = ()
+    settings: str = ""  # a digest of the config
     rescaled: RescaledScores | None = None
+    not_rescaled: str | None = None  # what rescaling lacked
     audit: Audit | None = None
     rates: RatesCheck | None = None  # from this audit and those before it
     accepted: bool = False  # the first batch after `prevops accept`

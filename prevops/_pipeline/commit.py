@@ -31,7 +31,7 @@ def commit(
     # What a running monitor has yet to see is still news, which its next run will tell.
     unseen = record.batch not in state.filed and state.is_newest(record.batch, record.time)
     quiet = backfill and not (unseen and state.watching)
-    alerts, notices = (state.alerts, ()) if quiet else _owed(monitor, record, old)
+    alerts, notices = (_recomputed(state, record), ()) if quiet else _owed(monitor, record, old)
     if record.batch not in state.filed:
         alerts = replace(alerts, silent=False)
     entry = Entry(
@@ -59,6 +59,14 @@ def commit(
         return False
     log.info("%s %s: %s", "Replaced" if old else "Recorded", record.batch, words.brief(record))
     return True
+
+
+def _recomputed(state: State, record: Record) -> Alerts:
+    """A backfill with a mended config ends an alert on the fit, with no message."""
+    fits = record.judgement and record.judgement.whole.estimate.fits is not False
+    if fits and state.is_newest(record.batch, record.time):
+        return replace(state.alerts, misfit=False, misfit_known=False, against=0)
+    return state.alerts
 
 
 def _owed(

@@ -5,23 +5,29 @@ from datetime import datetime
 from prevops._config.monitor import Config
 from prevops._core.entry import Entry
 from prevops._core.errors import PrevopsError
+from prevops._core.record import Record
 from prevops._pipeline.measure import model_finder
 from prevops._pipeline.monitor import Monitor, now, started_ledger
 from prevops._pipeline.sequence import summarise
 from prevops._tracking.client import answering
+from prevops._tracking.ledger import Ledger
+from prevops._tracking.records import read_record
 
 _MAX_NOTE = 300
 
 
-def accept(config: Config, note: str = "") -> None:
-    _commit(config, Entry(at=now(), accept=True, note=note[:_MAX_NOTE]))
+def accept(config: Config, note: str = "") -> Record | None:
+    """Returns the latest batch, whose level it is."""
+    ledger = _commit(config, Entry(at=now(), accept=True, note=note[:_MAX_NOTE]))
+    with answering():
+        return read_record(ledger, ledger.state.valid[-1])
 
 
 def mute(config: Config, until: datetime, note: str = "") -> None:
     _commit(config, Entry(at=now(), mute_until=until, note=note[:_MAX_NOTE]))
 
 
-def _commit(config: Config, entry: Entry) -> None:
+def _commit(config: Config, entry: Entry) -> Ledger:
     ledger = started_ledger(config)
     if entry.accept and not ledger.state.valid:
         raise PrevopsError("No batch has been measured yet, so there is no level to accept.")
@@ -29,3 +35,4 @@ def _commit(config: Config, entry: Entry) -> None:
         while not ledger.append(entry):
             continue
         summarise(Monitor(config, ledger, model_finder(ledger.client, config)))
+    return ledger

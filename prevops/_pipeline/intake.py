@@ -25,8 +25,8 @@ def needs_work(monitor: Monitor, batch: Batch, labels: str | None) -> bool:
     if filed is None:
         return True
     if filed.status == "invalid":
-        return filed.stamp != _invalid_stamp(monitor, batch)
-    return filed.stamp != batch.stamp or labels not in (None, filed.labels)
+        return filed.stamp != _with_config(monitor, batch.stamp)
+    return filed.stamp != batch.stamp or _are_new(monitor, labels, filed.labels)
 
 
 def take_in(monitor: Monitor, batch: Batch, labels: str | None, *, backfill: bool) -> None:
@@ -41,8 +41,9 @@ def _attempt(monitor: Monitor, batch: Batch, labels: str | None, backfill: bool)
     old = read_record(monitor.ledger, filed)
     record, stamp = _record_for(monitor, batch, old, backfill)
     seen = filed.labels if filed and record is old else None
-    if record.judgement and labels not in (None, seen):
-        record, seen = audited(monitor, batch, record), labels
+    if record.judgement and labels and _are_new(monitor, labels, seen):
+        record = audited(monitor, batch, record)
+        seen = _with_config(monitor, labels) if record.label_problems else labels
     if filed and old and replace(record, recorded=old.recorded) == old:
         same = replace(filed, stamp=stamp, labels=seen)
         return same == filed or monitor.ledger.append(
@@ -79,10 +80,14 @@ def _record_for(
             batch=batch.name, time=batch.time, recorded=now(), problem=problem, accepted=accepted
         )
         passing = isinstance(error, measure.UnknownVersion)
-        return record, _READ_AGAIN if passing else _invalid_stamp(monitor, batch)
+        return record, _READ_AGAIN if passing else _with_config(monitor, batch.stamp)
 
 
-def _invalid_stamp(monitor: Monitor, batch: Batch) -> str:
-    """The mending may be in the config."""
-    settings = monitor.config.model_dump(mode="json", include={"source", "segments", "model"})
-    return digest([batch.stamp, settings])
+def _are_new(monitor: Monitor, labels: str | None, seen: str | None) -> bool:
+    return labels is not None and labels != seen and _with_config(monitor, labels) != seen
+
+
+def _with_config(monitor: Monitor, stamp: str) -> str:
+    """The stamp of what could not be used, since the mending may be in the config."""
+    sections = {"source", "segments", "model", "labels"}
+    return digest([stamp, monitor.config.model_dump(mode="json", include=sections)])

@@ -13,7 +13,7 @@ from prevops._batches.rewrite import rewrite_batch
 from prevops._batches.scan import model_versions, scan_batch
 from prevops._config.monitor import Config
 from prevops._core.errors import InputError, InvalidBatch, PrevopsError, Unavailable
-from prevops._core.fingerprint import Fingerprint, fingerprint
+from prevops._core.fingerprint import Fingerprint, digest, fingerprint
 from prevops._core.histogram import bin_scores
 from prevops._core.judge import Part, judge_batch
 from prevops._core.judgement import Judgement
@@ -109,9 +109,31 @@ def judged(
         fingerprint=scanned.fingerprint,
         source=config.source.model_dump(mode="json", include=_HOW_TO_READ),
         segments=config.segments,
+        settings=settings_digest(config),
         accepted=accept,
         warnings=tuple(dict.fromkeys(doubts)),
     )
+
+
+def settings_digest(config: Config) -> str:
+    """Of all that a record depends on, but for which model it is and where files lie."""
+    return digest(
+        [
+            config.source.model_dump(mode="json", include=_HOW_TO_READ),
+            config.model.model_dump(mode="json", exclude={"uri"}, exclude_defaults=True),
+            config.drift.model_dump(mode="json", exclude_defaults=True),
+            [config.segments, config.rescaled.recalibrate, config.rescaled.path is None],
+        ]
+    )
+
+
+def outdated(config: Config, latest: Record | None) -> list[str]:
+    if not latest or not latest.judgement or latest.settings == settings_digest(config):
+        return []
+    return [
+        f"The config has changed since {latest.batch} was recorded. That applies to new batches "
+        "only, until you run `prevops backfill`."
+    ]
 
 
 def _used(model: ResolvedModel, version: Version, rows: int) -> ModelUsed:
@@ -139,7 +161,7 @@ def rescaled(config: Config, scanned: Scanned, record: Record) -> Record:
     try:
         by_version = rescalers(config, scanned.models, rate)
     except InputError as lack:
-        return replace(record, warnings=(*record.warnings, str(lack)))
+        return replace(record, not_rescaled=str(lack))
     parts = [(by_version[version], part.whole) for version, part in scanned.scans.items()]
     scores = np.concatenate([shift(bin_scores()[whole.bins]) for shift, whole in parts])
     counts = np.concatenate([whole.counts for _, whole in parts])

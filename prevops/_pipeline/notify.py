@@ -125,7 +125,10 @@ def _send(monitor: Monitor, slack: Slack, notices: Sequence[Notice]) -> Delivery
     named = [state.filed[notice.batch] for notice in notices if notice.batch]
     records = {record.batch: record for record in read_records(ledger, named)}
     latest = read_record(ledger, state.valid[-1] if state.valid else None)
-    message = compose(monitor.config.name, notices, records, latest, addresses(monitor, lead.batch))
+    links = addresses(monitor, lead.batch)
+    message = compose(
+        monitor.config.name, notices, records, latest, links, misfit=state.alerts.misfit
+    )
     kinds = {notice.kind for notice in notices}
     follows = kinds.issubset(_FOLLOWING)
     thread = send(slack, message, state.thread if follows else None)

@@ -16,6 +16,7 @@ from prevops._core.errors import InvalidBatch, PrevopsError
 from prevops._core.record import Record
 from prevops._pipeline.batch_range import BatchRange
 from prevops._pipeline.intake import needs_work, take_in
+from prevops._pipeline.measure import outdated
 from prevops._pipeline.monitor import Monitor, addresses, now, open_monitor, pages
 from prevops._pipeline.notify import notify, notify_without_mlflow
 from prevops._pipeline.pictures import log_charts
@@ -89,6 +90,8 @@ def _work_through(
             else needs_work(monitor, batch, labels.get(batch.name))
         )
     ]
+    if backfill and batches and not due:
+        log.warning("No batch lies in that range.")
     size = 1 if len(due) <= _BATCHES_PER_STEP else _BATCHES_PER_STEP
     for group in (due[at : at + size] for at in range(0, len(due), size)):
         name = f"record {group[0].name}" + (f" to {group[-1].name}" if group[1:] else "")
@@ -141,6 +144,8 @@ def _report(monitor: Monitor, batches: dict[str, Batch], redrawn: bool) -> None:
 def summarise(monitor: Monitor) -> None:
     ledger, state = monitor.ledger, monitor.ledger.state
     latest = read_record(ledger, state.valid[-1] if state.valid else None)
+    for line in outdated(monitor.config, latest):
+        log.warning(line)
     links = pages(monitor, latest.batch if latest else None)
     describe(ledger, timeline_note(latest, remarks(state, now()), links))
 

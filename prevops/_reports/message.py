@@ -29,6 +29,7 @@ _MISFIT = (
     "The model or its inputs have changed, so validation's error rates no longer hold. The "
     "Evidently report shows what moved, and `prevops audit` measures the true rate."
 )
+_CAUTION = "Recent batches did not fit validation, so these rates may be wrong."
 _ADVICE: dict[Kind, str] = {
     "drift": "If this level is the new normal, run `prevops accept`.",
     "reminder": "`prevops accept` takes this level as normal, and `prevops mute` pauses messages.",
@@ -59,8 +60,13 @@ def compose(
     records: Mapping[str, Record],
     latest: Record | None = None,
     links: Mapping[str, str] | None = None,
+    *,
+    misfit: bool = False,
 ) -> Message:
-    """`notices` come oldest first, `records` by batch, and `links` by their label."""
+    """`notices` come oldest first, `records` by batch, and `links` by their label.
+
+    `misfit` says that an alert on the fit is open.
+    """
     lead = lead_of(notices)
     record = records.get(lead.batch or "")
     title = " ".join(f"{name}: {words.headline(lead, record)}".split())
@@ -73,13 +79,14 @@ def compose(
     elif record and record.judgement and lead.kind != "silence":
         fields = [_plain(f"{k}\n{v}", _FIELD) for k, v in words.facts(record).items()]
         blocks.append({"type": "section", "fields": fields})
+        doubtful = words.is_doubtful(record.judgement.whole)
+        blocks += _section([_CAUTION] if misfit and not doubtful and lead.kind == "drift" else [])
         blocks += _section(words.causes(record.judgement))
         blocks += _section(words.error_rates(record) if lead.kind == "rates" else [])
-        doubtful = words.is_doubtful(record.judgement.whole)
         advice = _MISFIT if doubtful and lead.kind == "drift" else advice
         if latest and latest.batch != record.batch:
             blocks += _section([f"Latest batch: {words.standing(latest)}."])
-        blocks += _context(words.warnings(record))
+        blocks += _context([w for w in words.warnings(record) if w != record.not_rescaled])
     blocks += _section(_others([n for n in notices if n != lead], records))
     blocks += _context([advice.replace("`", '"')] if advice else [])
     if links:

@@ -188,4 +188,5 @@ def warnings(record: Record) -> tuple[str, ...]:
     of_estimates = (
         [w for e in (whole.estimate, whole.audited) if e for w in e.warnings] if whole else []
     )
-    return tuple(dict.fromkeys((*of_estimates, *record.warnings, *record.label_problems)))
+    lack = [record.not_rescaled] if record.not_rescaled else []
+    return tuple(dict.fromkeys((*of_estimates, *record.warnings, *record.label_problems, *lack)))

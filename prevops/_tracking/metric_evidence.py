@@ -61,8 +61,8 @@ def _doubt_of_class(evidence: Evidence, found: Located) -> str:
     doubt = (
         "MLflow's evaluation takes the label that sorts last as positive (legit, not fraud), "
         f"and does not record which that was. It had {positives:,} rows and the other "
-        f"{negatives:,}. Set model.swap_classes to false if you monitor that class, "
-        "or to true if you monitor the other."
+        f"{negatives:,}. Set model.swap_classes to true to monitor the class of {negatives:,} "
+        f"rows, or to false for that of {positives:,}."
     )
     if positives > _CLEAR_MAJORITY * negatives:
         raise ConfigError(f"{found.label}: {doubt}")

@@ -49,7 +49,7 @@ def locate(client: MlflowClient, uri: str, version: str | None = None) -> Locate
             f"model.uri: {scrub(uri)!r} is not a registered model, so source.model_version cannot "
             "name its versions. Write models:/NAME@ALIAS."
         )
-    with _existing(ConfigError, f"model.uri: {scrub(uri)} was not found", "Check it"):
+    with _existing(client, ConfigError, f"model.uri: {scrub(uri)} was not found", "Check it"):
         if registered and version is not None:
             return _of_version(client, _batch_version(client, registered[1], version))
         if registered:
@@ -65,7 +65,9 @@ def locate(client: MlflowClient, uri: str, version: str | None = None) -> Locate
 
 
 @contextmanager
-def _existing(kind: type[PrevopsError], what: str, fix: str) -> Iterator[None]:
+def _existing(
+    client: MlflowClient, kind: type[PrevopsError], what: str, fix: str
+) -> Iterator[None]:
     try:
         yield
     except MlflowException as error:
@@ -73,7 +75,8 @@ def _existing(kind: type[PrevopsError], what: str, fix: str) -> Iterator[None]:
         if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
             raise
         reason = scrub(error.message).removeprefix(f"{error.error_code}: ").rstrip(".")
-        raise kind(f"{what} ({reason}). {fix}, and that the tracking URI is right.") from None
+        where = f"the tracking URI, {scrub(client.tracking_uri)}, is right"
+        raise kind(f"{what} ({reason}). {fix}, and that {where}.") from None
 
 
 def _batch_version(client: MlflowClient, name: str, version: str) -> ModelVersion:
@@ -82,7 +85,7 @@ def _batch_version(client: MlflowClient, name: str, version: str) -> ModelVersio
     number = re.fullmatch(r"[vV]?0*([0-9]{1,9})(?:\.0)?", version.strip())
     if not number:
         raise InvalidBatch(f"{what}. The column must hold version numbers, such as 3.")
-    with _existing(InvalidBatch, what, "Check that it is registered"):
+    with _existing(client, InvalidBatch, what, "Check that it is registered"):
         return client.get_model_version(name, number[1])
 
 

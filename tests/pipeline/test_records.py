@@ -248,3 +248,23 @@ def test_a_record_replaced_twice_with_a_kill_between_leaves_one_run(site, monkey
         site.run()
     site.write(0, 0.07), site.run()
     assert len(site.assert_whole()) == 1
+
+
+def test_a_changed_config_is_pointed_out_until_it_has_been_applied(site, caplog):
+    site.step(NORMAL)
+    site.configure(drift={"limits": [0.01, 0.2]})
+    site.run()
+    assert "prevops backfill" in caplog.text
+    site.step(NORMAL), caplog.clear(), site.run()
+    assert not caplog.text
+
+
+def test_labels_that_could_not_be_used_are_read_again_after_the_config_is_mended(site):
+    site.configure(labels={"path": "{batch}.csv"})
+    frame = site.write(0)
+    names = frame["y"].map({True: "fraud", False: "legit"})
+    frame[["id"]].assign(label=names).to_csv(site.folder / f"{day(0)}.csv")
+    assert "model.pos_label" in site.run()["warnings"].item()[-1]
+    assert site.run().empty
+    site.configure(model=site.settings["model"] | {"pos_label": "fraud"})
+    assert site.run()["audited"].item() == NORMAL
