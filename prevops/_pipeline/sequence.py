@@ -125,8 +125,9 @@ def _record(monitor: Monitor, group: list[Batch], labels: dict[str, str], backfi
 
 
 def _update_timeline(monitor: Monitor) -> bool:
-    settle_all(monitor.ledger)
-    return update_timeline(monitor.ledger, now())
+    was_behind = update_timeline(monitor.ledger, now())
+    settle_all(monitor.ledger)  # last, since a new timeline makes any draft of one a loser
+    return was_behind
 
 
 def _report(monitor: Monitor, batches: dict[str, Batch], redrawn: bool) -> None:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import runpy
 import signal
 import subprocess
 import sys
@@ -108,6 +109,13 @@ def test_backfill_takes_a_range_and_sends_nothing(api, site, slack):
     site.arrive(NORMAL, HIGH, HIGH, NORMAL)
     assert list(flows.backfill(site.config, day(1), day(2))["batch"]) == [day(1), day(2)]
     assert len(site.assert_whole()) == 2 and not slack.messages
+
+
+def test_the_backfill_script(api, site, monkeypatch, capsys):
+    site.arrive(NORMAL, HIGH)
+    monkeypatch.setattr(sys, "argv", ["backfill.py", str(site.config), day(1)])
+    runpy.run_path(str(ROOT / "flows/backfill.py"), run_name="__main__")
+    assert list(site.history()["batch"]) == [day(1)] and "drifted" in capsys.readouterr().out
 
 
 def test_secrets_reach_no_log_error_record_or_parameter(api, site, slack, monkeypatch, capfd):

@@ -237,10 +237,20 @@ def test_a_column_that_old_batches_lack_costs_them_nothing(site, change):
     pd.testing.assert_frame_equal(site.history(), before)
 
 
-def test_a_record_replaced_twice_with_a_kill_between_leaves_one_run(site, monkeypatch):
-    def killed(*_):
-        raise KeyboardInterrupt
+def killed(*_, **__):
+    raise KeyboardInterrupt
 
+
+def test_a_timeline_that_was_never_committed_is_removed(site, monkeypatch):
+    site.arrive(NORMAL)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("prevops._tracking.timeline.Entry", killed)
+        site.run()
+    site.run()
+    assert len(site.assert_whole()) == 1
+
+
+def test_a_record_replaced_twice_with_a_kill_between_leaves_one_run(site, monkeypatch):
     site.step(NORMAL)
     site.write(0, 0.06)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
