@@ -21,7 +21,8 @@ from prevops._core.audit_rates import rates_moved
 from prevops._core.audit_result import Audit
 from prevops._core.audit_selection import selection_problem
 from prevops._core.estimators import estimate_histogram
-from prevops._core.evidence import Evidence, evidence_from_scores
+from prevops._core.evidence import Evidence
+from prevops._core.evidence_from import evidence_from_scores
 from prevops._core.histogram import Floats, Histogram, Integers
 from prevops._pipeline.labels import POOLED_AUDITS
 

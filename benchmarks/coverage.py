@@ -11,7 +11,7 @@ from benchmarks.data import TASKS, Scored, scored
 from benchmarks.output import is_quick, print_table, save
 from prevops._core.errors import InputError
 from prevops._core.estimators import from_flags, from_scores
-from prevops._core.evidence import evidence_from_scores
+from prevops._core.evidence_from import evidence_from_scores
 from prevops._core.histogram import MIDDLE, Histogram
 
 VALIDATION_ROWS = (200, 2000, 20_000)

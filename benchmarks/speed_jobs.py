@@ -32,7 +32,7 @@ def prevops_scan(path: str, *segments: str) -> int:
 def prevops_rewrite(path: str, output: str) -> float:
     from prevops._batches.find import single_file
     from prevops._batches.rewrite import rewrite_batch
-    from prevops._core.evidence import evidence_from_rates
+    from prevops._core.evidence_from import evidence_from_rates
     from prevops._core.rescale import rescaler
 
     evidence = evidence_from_rates(recall=0.9, specificity=0.9, base_rate=0.5)

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from benchmarks.data import Scored
 from prevops._core.drift_settings import DriftSettings
-from prevops._core.evidence import Evidence, evidence_from_counts, evidence_from_scores
+from prevops._core.evidence import Evidence
+from prevops._core.evidence_from import evidence_from_counts, evidence_from_scores
 from prevops._core.histogram import BINS, Histogram, bin_of
 from prevops._core.judge import Part, judge_batch
 from prevops._core.judgement import Judgement

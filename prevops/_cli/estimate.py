@@ -11,7 +11,8 @@ from prevops._batches.find import single_file
 from prevops._batches.scan import scan_batch
 from prevops._core.errors import ConfigError, InputError, PrevopsError
 from prevops._core.estimators import estimate_histogram
-from prevops._core.evidence import Evidence, evidence_from_rates
+from prevops._core.evidence import Evidence
+from prevops._core.evidence_from import evidence_from_rates
 from prevops._core.mismatch import other_cutoff, refuse_mirrored
 from prevops._core.result import Estimate
 

@@ -7,8 +7,8 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from prevops._core.errors import InputError
-from prevops._core.evidence import (
-    Evidence,
+from prevops._core.evidence import Evidence
+from prevops._core.evidence_from import (
     evidence_from_counts,
     evidence_from_rates,
     evidence_from_scores,

@@ -15,7 +15,8 @@ from numpy.typing import ArrayLike
 
 from prevops._config.secrets import scrub
 from prevops._core.errors import ConfigError, InputError, Unavailable
-from prevops._core.evidence import Evidence, evidence_from_scores
+from prevops._core.evidence import Evidence
+from prevops._core.evidence_from import evidence_from_scores
 from prevops._core.validation import Validation, validation_of
 from prevops._tracking.client import answering
 from prevops._tracking.model_uri import Located

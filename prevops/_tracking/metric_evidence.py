@@ -8,7 +8,8 @@ from mlflow.entities import Run
 
 from prevops._config.model import Model
 from prevops._core.errors import ConfigError, InputError
-from prevops._core.evidence import Evidence, evidence_from_counts, evidence_from_rates
+from prevops._core.evidence import Evidence
+from prevops._core.evidence_from import evidence_from_counts, evidence_from_rates
 from prevops._core.histogram import Cutoff
 from prevops._tracking.metric_choice import choose_set, choose_values
 from prevops._tracking.metric_sets import COUNTS, MetricSet, find_sets

@@ -11,7 +11,8 @@ from pydantic import ValidationError
 
 from prevops._config.model import Model
 from prevops._core.errors import ConfigError, InputError
-from prevops._core.evidence import Evidence, at_threshold
+from prevops._core.evidence import Evidence
+from prevops._core.evidence_from import at_threshold
 from prevops._core.validation import Validation, validation_of
 from prevops._tracking.client import answering, connect
 from prevops._tracking.log_validation import ARTIFACT, TAG, stored_evidence

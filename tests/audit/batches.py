@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import expit, ndtr
 
 from prevops._core.audit_plan import draw, plan_audit
-from prevops._core.evidence import evidence_from_rates
+from prevops._core.evidence_from import evidence_from_rates
 
 RECALL, SPECIFICITY = ndtr(0.8), ndtr(1.6)
 EVIDENCE = evidence_from_rates(

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 
 from prevops._core.drift_settings import DriftSettings
-from prevops._core.evidence import evidence_from_counts
+from prevops._core.evidence_from import evidence_from_counts
 from prevops._core.histogram import Histogram
 from prevops._core.judge import Part, judge_batch, needed
 from prevops._core.scan import Scan, Segment

@@ -7,7 +7,7 @@ from pydantic import TypeAdapter
 
 from prevops._core.drift_settings import DriftSettings
 from prevops._core.errors import InputError
-from prevops._core.evidence import evidence_from_rates
+from prevops._core.evidence_from import evidence_from_rates
 from prevops._core.judge import (
     RECENT,
     clearly_back,

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from prevops import PrevopsError, Validation
-from prevops._core.evidence import (
-    Evidence,
+from prevops._core.evidence import Evidence
+from prevops._core.evidence_from import (
     at_threshold,
     evidence_from_counts,
     evidence_from_rates,

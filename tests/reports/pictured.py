@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 
 from prevops._core.estimators import estimate_histogram
-from prevops._core.evidence import evidence_from_scores
+from prevops._core.evidence_from import evidence_from_scores
 from prevops._core.histogram import Histogram
 from prevops._core.judgement import Change, Expected, Judgement, Row
 from prevops._core.record import ModelUsed, Record

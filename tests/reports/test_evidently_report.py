@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from prevops._core.evidence import evidence_from_rates
+from prevops._core.evidence_from import evidence_from_rates
 from prevops._reports.evidently_report import evidently_report
 from prevops._reports.feature_drift import feature_drift
 from tests.reports.pictured import EVIDENCE, record
