@@ -1,19 +1,20 @@
 """Copy a batch, or a piece of one, to one file, adding each row's rescaled score."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
-from prevops._batches.batch import Batch, Chunk, Load, Wanted
+from prevops._batches.batch import Batch, Chunk, Load, Part, Wanted
 from prevops._batches.cells import numbers
 from prevops._batches.columns import position
+from prevops._batches.formats.splice import encoded, groups_to_splice, splice
 from prevops._batches.read import loads
 from prevops._batches.scores import read_scores
 from prevops._batches.staging import new_file
 from prevops._batches.tally import by_version, changed_while_read
-from prevops._batches.threads import in_threads
+from prevops._batches.threads import COPY_THREADS, in_threads
 from prevops._batches.writers import format_of, write_file
 from prevops._config.source import Source
 from prevops._core.errors import InvalidBatch
@@ -43,6 +44,34 @@ class Copier:
     def write(self, batch: Batch, path: str) -> Totals:
         """Write a batch or a piece of one. Nothing is written if it has no rows."""
         source = self.source
+        is_one_file = len(batch.parts) == 1 and not source.batch
+        may_splice = is_one_file and format_of(path).kind == "parquet"
+        if may_splice and (groups := groups_to_splice(batch.parts[0], RESCALED)):
+            return self._splice(batch, groups, path)
+        return self._write_anew(batch, path)
+
+    def _splice(self, batch: Batch, groups: list[int], path: str) -> Totals:
+        source, file = self.source, batch.parts[0].file
+        wanted = Wanted.of(source.score, source.prediction, source.model_version)
+        by_group: dict[int, Totals] = {}
+
+        def addition(group: int) -> tuple[int, pa.Buffer]:
+            found = loads(source, replace(batch, parts=(Part(file, (group,)),)), wanted)
+            arrays, sums = zip(*(self._rescaled(load()) for load in found), strict=True)
+            by_group[group] = sum(sums, Totals())
+            return group, encoded(pa.table({RESCALED: pa.chunked_array(arrays)}))
+
+        with new_file(path) as draft:
+            splice(
+                file,
+                draft,
+                pa.field(RESCALED, pa.float64()),
+                in_threads(addition, groups, COPY_THREADS),
+            )
+        return sum((by_group[group] for group in groups), Totals(files=(path.rpartition("/")[2],)))
+
+    def _write_anew(self, batch: Batch, path: str) -> Totals:
+        source = self.source
         wanted = Wanted.of(source.score, source.prediction, source.model_version, everything=True)
         totals = Totals()
 
@@ -50,7 +79,9 @@ class Copier:
             nonlocal totals
             found = Totals(files=(path.rpartition("/")[2],))
             is_empty = True
-            for table, more in in_threads(self._rescale, loads(source, batch, wanted)):
+            for table, more in in_threads(
+                self._rescale, loads(source, batch, wanted), COPY_THREADS
+            ):
                 if len(table):
                     found, is_empty = found + more, False
                     yield table
@@ -67,6 +98,10 @@ class Copier:
 
     def _rescale(self, load: Load) -> tuple[pa.Table, Totals]:
         chunk = load()
+        rescaled, totals = self._rescaled(chunk)
+        return self._columns(chunk).append_column(RESCALED, rescaled), totals
+
+    def _rescaled(self, chunk: Chunk) -> tuple[pa.Array, Totals]:
         scored = read_scores(self.source, chunk)
         rescaled = np.full(len(scored.scores), np.nan)
         for version, rows in by_version(self.source, chunk):
@@ -76,10 +111,7 @@ class Copier:
             elif not np.isnan(scored.scores[own]).all():
                 raise changed_while_read(chunk, version)
         present = rescaled if scored.missing is None else rescaled[~scored.missing]
-        table = self._columns(chunk).append_column(
-            RESCALED, pa.array(rescaled, mask=scored.missing)
-        )
-        return table, Totals(float(present.sum()), len(present))
+        return pa.array(rescaled, mask=scored.missing), Totals(float(present.sum()), len(present))
 
     def _columns(self, chunk: Chunk) -> pa.Table:
         table, names = chunk.table, chunk.table.column_names

@@ -12,6 +12,7 @@ Result = TypeVar("Result")
 
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 THREADS = min(_CORES or 1, 8)  # each holds a few chunks, so this bounds memory
+COPY_THREADS = min(THREADS, 3)  # a copy's chunks are larger, and one writer sets its pace
 
 
 def in_threads(

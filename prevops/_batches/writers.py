@@ -13,8 +13,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from prevops._batches.cells import text_of
+from prevops._batches.formats.splice import is_still_true
 from prevops._batches.schemas import common_schema, conform
-from prevops._batches.threads import in_threads
+from prevops._batches.threads import COPY_THREADS, in_threads
 from prevops._core.cell_names import as_text
 from prevops._core.errors import ConfigError, InvalidBatch
 
@@ -91,8 +92,7 @@ def _write_parquet(path: str, first: pa.Table, tables: Iterable[pa.Table]) -> No
     # Most of a writer's time would go on building dictionaries for columns that repeat little.
     columns = zip(first.column_names, first.columns, strict=True)
     repeating = [name for name, cells in columns if not _is_varied(cells)]
-    # Spark trusts its own copy of the schema, in which the new column is missing.
-    notes = {k: v for k, v in (first.schema.metadata or {}).items() if b"spark" not in k}
+    notes = {k: v for k, v in (first.schema.metadata or {}).items() if is_still_true(k)}
     with pq.ParquetWriter(
         path, first.schema.with_metadata(notes), use_dictionary=repeating
     ) as writer:
@@ -116,7 +116,7 @@ def _write_text(path: str, form: Format, names: list[str], tables: Iterable[pa.T
         if form.kind in _DELIMITERS:
             encode = partial(_delimited, delimiter=_DELIMITERS[form.kind])
             stream.write(encode(pa.table([[name] for name in names], names)))
-        for data in in_threads(encode, tables):
+        for data in in_threads(encode, tables, COPY_THREADS):
             stream.write(data)
 
 

@@ -69,6 +69,29 @@ def test_parquet_keeps_its_types_and_index(tmp_path):
     pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "b.parquet"), expected)
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"compression": "zstd", "data_page_version": "2.0", "write_page_checksum": True},
+        {"write_page_index": True, "data_page_size": 64, "write_batch_size": 8},
+        {"store_schema": False, "use_deprecated_int96_timestamps": True, "version": "1.0"},
+    ],
+)
+def test_parquet_columns_are_copied_as_they_are(tmp_path, options):
+    columns = {f"c{i}": np.arange(-500, 500) * i for i in range(20)}
+    columns["nested"] = [{"a": [str(i % 7)], "b": None} for i in range(1_000)]
+    columns["when"] = pa.array(range(1_000), pa.timestamp("us"))
+    columns["score"] = [None, *np.linspace(0, 1, 999)]
+    path = save(tmp_path / "a.parquet", columns, row_group_size=60, **options)
+    rewrite(path, tmp_path / "b.parquet")
+    before, after = pq.read_table(path), pq.read_table(tmp_path / "b.parquet")
+    assert after.drop_columns("rescaled_score") == before
+    assert after["rescaled_score"].to_pylist() == [s and s / 2 for s in columns["score"]]
+    chunks = [pq.read_metadata(tmp_path / f"{n}.parquet").row_group(16).column(3) for n in "ab"]
+    assert len({(one.compression, one.total_compressed_size) for one in chunks}) == 1
+    assert len(pq.read_table(tmp_path / "b.parquet", filters=[("c1", ">=", 450)])) == 50
+
+
 def test_sparks_own_schema_does_not_hide_the_new_column(tmp_path):
     table = pa.table(
         {"score": SCORES}, metadata={"org.apache.spark.sql.parquet.row.metadata": "{}"}

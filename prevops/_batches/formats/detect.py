@@ -11,7 +11,7 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from prevops._batches.batch import Chunk, Load, Part, Wanted
+from prevops._batches.batch import Chunk, File, Load, Part, Wanted
 from prevops._batches.formats.text import narrowed
 from prevops._batches.storage import open_file, reaching
 from prevops._config.secrets import scrub
@@ -24,13 +24,17 @@ _ARROW_CODECS = {b"\x28\xb5\x2f\xfd": "zstd", b"\x04\x22\x4d\x18": "lz4"}
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 
 
+def is_parquet(file: File) -> bool:
+    return bool(_PARQUET_NAME.search(file.path))
+
+
 def split(part: Part) -> list[Part]:
     """The pieces of a part that threads or workers can read apart."""
-    if not _PARQUET_NAME.search(part.file.path):
+    if not is_parquet(part.file):
         return [part]
     from prevops._batches.formats.parquet import split_parquet
 
-    with _decoding(part.file.path):
+    with decoding(part.file.path):
         return split_parquet(part)
 
 
@@ -40,10 +44,10 @@ def read_part(
     """A part's chunks. `columns` and `sheet` are the source's settings of those names."""
 
     def guarded(load: Load) -> Chunk:
-        with _decoding(part.file.path):
+        with decoding(part.file.path):
             return load()
 
-    with _decoding(part.file.path):
+    with decoding(part.file.path):
         for load in _loads(part, wanted, columns, sheet):
             yield partial(guarded, load)
 
@@ -55,7 +59,7 @@ def _loads(
     path = part.file.path
     with ExitStack() as stack:
         magic = b"PAR1"
-        if not _PARQUET_NAME.search(path):
+        if not is_parquet(part.file):
             raw: Any = stack.enter_context(open_file(part.file))
             magic = raw.peek(8)[:8]
         if magic.startswith(b"PAR1"):
@@ -107,7 +111,7 @@ def _unzipped(raw: IO[bytes], path: str) -> Any:
 
 
 @contextmanager
-def _decoding(path: str) -> Iterator[None]:
+def decoding(path: str) -> Iterator[None]:
     """Blame the file for whatever its decoders raise, unless the system is at fault."""
     try:
         yield

@@ -14,7 +14,7 @@ from prevops._batches.columns import position, positions
 from prevops._batches.limits import MAX_NESTING, check_columns, too_deep
 from prevops._batches.storage import is_remote, open_file, reaching
 
-_CHUNK_ROWS = 2**17  # few enough for a scan's arrays to stay in the processor's cache
+_CHUNK_ROWS = 2**18  # threads take turns at the Python between chunks, so there should be few
 _CHUNK_BYTES = 2**23
 _BUFFER_BYTES = 2**14  # under a page, so that pages are read straight into place
 _PIECE_ROWS = 2**20  # small row groups are read together, since each opening has its cost
@@ -22,7 +22,7 @@ _PIECE_ROWS = 2**20  # small row groups are read together, since each opening ha
 
 def split_parquet(part: Part) -> list[Part]:
     """The part as runs of row groups that can be read apart."""
-    starts = _footer(part.file)[1]
+    starts = footer_of(part.file)[1]
     runs: dict[int, list[int]] = {}
     for group in filter(part.holds, range(len(starts) - 1)):
         runs.setdefault((starts[group + 1] - 1) // _PIECE_ROWS, []).append(group)
@@ -31,7 +31,7 @@ def split_parquet(part: Part) -> list[Part]:
 
 def read_parquet(part: Part, wanted: Wanted) -> Iterator[Load]:
     origin = part.file.path
-    metadata, starts, schema = _footer(part.file)
+    metadata, starts, schema = footer_of(part.file)
     names = [schema.names[i] for i in positions(wanted, schema.names, origin)]
     found = [position(name, schema.names, origin) for name in wanted.labels]
     coded = [schema.names[i] for i in found if i is not None and _is_text(schema.types[i])]
@@ -78,7 +78,7 @@ def _opened(file: File) -> Iterator[IO[bytes]]:
 
 
 @lru_cache(maxsize=16)  # every piece of a file needs it, and a File names one version
-def _footer(file: File) -> tuple[pq.FileMetaData, list[int], pa.Schema]:
+def footer_of(file: File) -> tuple[pq.FileMetaData, list[int], pa.Schema]:
     """A file's metadata, the row at which each row group starts, and its schema."""
     with _opened(file) as stream:
         reader = pq.ParquetFile(stream)
