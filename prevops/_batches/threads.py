@@ -11,7 +11,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-THREADS = min(_CORES or 1, 8)  # each holds a few chunks, so this bounds memory
+THREADS = min(_CORES or 1, 6)  # each holds a few chunks, so this bounds memory
 COPY_THREADS = min(THREADS, 3)  # a copy's chunks are larger, and one writer sets its pace
 
 
