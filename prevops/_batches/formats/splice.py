@@ -57,7 +57,8 @@ def splice(
 ) -> None:
     """Write the row groups that `additions` names, each with its encoded new column."""
     with open_file(file) as original, open(path, "wb") as out:
-        footer, groups = _read_footer(original, file.size), []
+        footer = _read_footer(original, file.size)
+        groups: list[Struct] = []
         out.write(b"PAR1")
         for number, buffer in additions:
             addition = pa.BufferReader(buffer)
