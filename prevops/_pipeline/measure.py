@@ -71,7 +71,10 @@ def scan(config: Config, batch: Batch, find: FindModel) -> Scanned:
 
 def scan_only(config: Config, batch: Batch, find: FindModel) -> Scanned:
     """Without holding the scores against validation."""
-    models = {v: _model_for(config, batch, v, find) for v in model_versions(config.source, batch)}
+    models = {
+        v: _model_for(config, batch, v, find)
+        for v in model_versions(config.source, batch, dask=config.dask)
+    }
     cutoffs = {version: model.evidence.cutoff for version, model in models.items()}
     scans = scan_batch(config.source, batch, cutoffs, segments=config.segments, dask=config.dask)
     largest_first = dict(sorted(scans.items(), key=lambda pair: -pair[1].whole.rows))
