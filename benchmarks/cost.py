@@ -26,6 +26,7 @@ from prevops._tracking.client import artifact_folder, connect
 
 CONFIG = """\
 name: cost
+mlflow: {{tracking_uri: "sqlite:///mlflow.db"}}
 model: {{uri: "runs:/{run}"}}
 source: {{path: "scored/{{batch}}.parquet", score: score}}
 rescaled: {{path: "rescaled/{{batch}}.parquet"}}
@@ -130,7 +131,6 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true")
     quick = parser.parse_args().quick
     with tempfile.TemporaryDirectory() as folder:
-        os.environ.pop("MLFLOW_TRACKING_URI", None)
         os.environ.update(
             DO_NOT_TRACK="true", PREFECT_SERVER_ANALYTICS_ENABLED="false", PREFECT_HOME=folder
         )
