@@ -8,6 +8,7 @@ from prevops._core.record import Record
 from prevops._core.result import Estimate
 
 MAX_CAUSES = 5
+_NEAR = 0.3  # of the normal rate
 
 
 def percent(share: float) -> str:
@@ -78,8 +79,7 @@ def headline(notice: Notice, record: Record | None) -> str:
     if record is None or judgement is None:
         return f"{notice.kind} at batch {notice.batch}, whose record has been replaced since"
     if notice.kind == "recovery":
-        rate = percent(judgement.whole.best.prevalence)
-        return f"recovered, true rate back to normal at {rate} as of {record.batch}"
+        return _recovery(judgement)
     if notice.kind == "misfit":
         return _misfit(judgement)
     if notice.kind == "late-drift":
@@ -89,12 +89,25 @@ def headline(notice: Notice, record: Record | None) -> str:
     return standing(record)
 
 
+def _recovery(judgement: Judgement) -> str:
+    rate, normal = judgement.whole.best.prevalence, judgement.whole.expected
+    if normal and abs(rate - normal.rate) > _NEAR * normal.rate:  # in a stream that swings widely
+        return (
+            f"recovered as of {judgement.batch}, whose {percent(rate)} cannot be told from the "
+            f"usual swings around {percent(normal.rate)}"
+        )
+    return f"recovered, true rate back to normal at {percent(rate)} as of {judgement.batch}"
+
+
 def _misfit(judgement: Judgement) -> str:
     whole = judgement.whole
     start = f"scores no longer fit validation in {judgement.batch}"
     if whole.audited:
         return f"{start}; audit labels put the true rate at {percent(whole.audited.prevalence)}"
-    usual = f" (normally {percent(whole.change.reference)})" if whole.change else ""
+    usual = ""
+    if change := whole.change:
+        side = "above" if change.rate > change.reference else "below"
+        usual = f", {side} {percent(change.reference)} since {change.since},"
     return f"{start}; the estimate of {percent(whole.estimate.prevalence)}{usual} cannot be trusted"
 
 

@@ -4,10 +4,12 @@ import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 
+from prevops._config.load import load_config
 from prevops._core.alerts import Notice
+from prevops._pipeline.api import recorded
 from prevops._reports import markdown
 from prevops._reports.message import compose
-from prevops._reports.words import percent
+from prevops._reports.words import headline, percent
 from tests.sites import NORMAL, scored
 from tests.slack import parts_of, within_limits, words_of
 
@@ -55,3 +57,11 @@ def test_a_flood_of_long_notices_fits_slacks_limits_and_hides_no_kind():
     body = {"text": message.text, "blocks": message.blocks}
     assert within_limits(body)
     assert "no batch has arrived" in words_of(body) and "and 490 more" in words_of(body)
+
+
+def test_a_batch_far_from_normal_is_not_called_normal(site):
+    site.configure(drift={"baseline_batches": 8})
+    site.step(*[0.1, 0.3, 0.05, 0.2, 0.4, 0.08, 0.25, 0.12], 0.35, 0.16)
+    *_, far, near = recorded(load_config(site.config))[0]
+    assert "usual swings" in headline(Notice("recovery", far.batch), far)
+    assert "back to normal" in headline(Notice("recovery", near.batch), near)
