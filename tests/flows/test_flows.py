@@ -184,7 +184,7 @@ def _python_with_the_wheel(folder):
 def test_the_deployment_survives_a_killed_worker(tmp_path, api, mlflow_on_postgres, slack):
     register(mlflow_on_postgres, "fraud")
     site = Site(tmp_path, mlflow_on_postgres, rescaled={"path": "rescaled/{batch}.parquet"})
-    site.arrive(*[NORMAL] * 18, HIGH, HIGH)
+    site.arrive(*[NORMAL] * 28, HIGH, HIGH)
     text = (ROOT / "deploy/prefect.yaml").read_text()
     (tmp_path / "prefect.yaml").write_text(text.replace("0 * * * *", EVERY_TEN_SECONDS))
     environment = _prefect_environment(tmp_path / "home")
@@ -199,9 +199,9 @@ def test_the_deployment_survives_a_killed_worker(tmp_path, api, mlflow_on_postgr
     worker = [*prefect, "worker", "start", "--pool", "prevops", "--limit", 1]
     with running(worker, tmp_path / "log", **there):
         wait_for(lambda: len(list(tmp_path.glob("rescaled/*.parquet"))) >= 3, "some batches")
-    assert len(site.history()) < 20
+    assert len(site.history()) < 30
     with running(worker, tmp_path / "log", **there):
         (run, *_) = wait_for(lambda: flow_runs(api, site, "COMPLETED"), "a whole run")
     assert run["auto_scheduled"]
-    assert len(site.assert_whole()) == 20 and len(slack.messages) == 1
+    assert len(site.assert_whole()) == 30 and len(slack.messages) == 1
     assert SECRET_PATH not in (tmp_path / "log").read_text() + str(ask(api, "deployments"))
