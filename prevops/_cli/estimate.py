@@ -62,15 +62,14 @@ def _of_rates(args: Namespace) -> Evidence:
         raise ConfigError("Give --recall and --specificity, or --model to take them from MLflow.")
     try:
         rates = {key: getattr(args, key) for key in _RATES}
-        evidence = evidence_from_rates(**rates, threshold=args.threshold)
+        return evidence_from_rates(**rates, threshold=args.threshold)
     except InputError as error:
         raise ConfigError(str(error)) from None
-    return evidence
 
 
 def _of_model(args: Namespace) -> tuple[Evidence, list[str]]:
     from prevops._config.model import Model
-    from prevops._tracking.client import answering, connect
+    from prevops._tracking.client import connect
     from prevops._tracking.models import resolve_model
 
     if any(getattr(args, key) is not None for key in _RATES):
@@ -81,8 +80,7 @@ def _of_model(args: Namespace) -> tuple[Evidence, list[str]]:
         raise ConfigError(f"--threshold is {args.threshold:g}. It must lie between 0 and 1.")
     settings = Model(uri=args.model, threshold=args.threshold, swap_classes=args.swap_classes)
     client = connect(os.environ.get("MLFLOW_TRACKING_URI") or "sqlite:///mlflow.db")
-    with answering():
-        model = resolve_model(client, settings)
+    model = resolve_model(client, settings)
     return model.evidence, list(model.notes)
 
 

@@ -15,6 +15,7 @@ from pydantic import (
     WithJsonSchema,
 )
 
+_SQLITE = "sqlite:///"
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _DURATION = r"^(\d{1,6}(?:\.\d+)?) ?(s|m|h|d|w|min|(?:second|minute|hour|day|week)s?)$"
 
@@ -45,6 +46,13 @@ def _anchor(path: str, info: ValidationInfo) -> str:
     if "://" in path or not info.context:
         return path
     return str(info.context["folder"] / Path(path).expanduser())
+
+
+def anchor_sqlite(url: str, info: ValidationInfo) -> str:
+    """A SQLite file's path starts at the config's folder, as other paths do."""
+    if not url.startswith(_SQLITE) or not info.context:
+        return url
+    return f"{_SQLITE}{info.context['folder'] / url.removeprefix(_SQLITE)}"
 
 
 def _listed(value: Any) -> Any:

@@ -5,15 +5,13 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from prevops._config.base import Columns, Location, Section, Text
+from prevops._config.base import Columns, Location, Section, Text, anchor_sqlite
 from prevops._config.drift import Drift
 from prevops._config.labels import Labels
 from prevops._config.model import Model
 from prevops._config.secrets import scrub
 from prevops._config.slack import AlertSettings, Slack
 from prevops._config.source import Dask, Source
-
-_SQLITE = "sqlite:///"
 
 
 class Mlflow(Section):
@@ -29,9 +27,7 @@ class Mlflow(Section):
     def _checked(cls, uri: str | None, info: ValidationInfo) -> str | None:
         if uri and scrub(uri) != uri:
             raise ValueError("this holds a password; put the URI in MLFLOW_TRACKING_URI instead")
-        if uri and uri.startswith(_SQLITE) and info.context:
-            return f"{_SQLITE}{info.context['folder'] / uri.removeprefix(_SQLITE)}"
-        return uri
+        return uri and anchor_sqlite(uri, info)
 
 
 class Rescaled(Section):

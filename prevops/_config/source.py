@@ -1,12 +1,11 @@
 """Where batches are, how to read them, and which cluster reads them."""
 
 import re
-from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
-from prevops._config.base import Duration, Location, Section, Text
+from prevops._config.base import Duration, Location, Section, Text, anchor_sqlite
 from prevops._config.secrets import SecretName
 from prevops._core.batch_names import Period
 
@@ -27,9 +26,7 @@ def _database_url(url: str, info: ValidationInfo) -> str:
             "it holds a password. Put the whole URL in an environment variable, "
             "and give that variable's name as source.url_env"
         )
-    if url.startswith("sqlite:///") and info.context:
-        return f"sqlite:///{info.context['folder'] / Path(url.removeprefix('sqlite:///'))}"
-    return url
+    return anchor_sqlite(url, info)
 
 
 def _no_password(path: str) -> str:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from prevops._core.judgement import Cause, Judgement
+from prevops._core.result import clipped
 from prevops._core.scan import Segment
 
 
@@ -29,8 +30,8 @@ def causes_of(changed: Sequence[Judgement], normal: Sequence[Judgement]) -> tupl
             segment=segment,
             within=share * (rate - normal_rate),
             mix=(share - normal_share) * (normal_rate - overall[segment.column]),
-            rate=min(max(rate, 0.0), 1.0),
-            normal_rate=min(max(normal_rate, 0.0), 1.0) if segment in before else None,
+            rate=clipped(rate),
+            normal_rate=clipped(normal_rate) if segment in before else None,
             row_share=share,
             normal_row_share=normal_share,
         )

@@ -10,7 +10,7 @@ from prevops._core.fit import Fit, check_fit
 from prevops._core.histogram import Histogram
 from prevops._core.inputs import as_share
 from prevops._core.intervals import fieller, lang_reiczigel
-from prevops._core.result import Estimate
+from prevops._core.result import Estimate, clipped
 from prevops._core.transform import efficient_transform, flag_transform, shrunk, uses_scores
 
 
@@ -32,7 +32,7 @@ def estimate_histogram(
     unclipped, low, high = estimator(histogram, evidence, confidence)
     fit = check_fit(histogram, evidence)
     return Estimate(
-        prevalence=_clipped(unclipped),
+        prevalence=clipped(unclipped),
         low=low,
         high=high,
         unclipped=unclipped,
@@ -63,7 +63,7 @@ def rogan_gladen(histogram: Histogram, evidence: Evidence) -> float | None:
     """The clipped estimate from flags. None where only the scores can be told from chance."""
     if not evidence.flags_inform:
         return None
-    return _clipped(flag_transform(evidence).unclipped(histogram))
+    return clipped(flag_transform(evidence).unclipped(histogram))
 
 
 def _check_method(method: str, histogram: Histogram, evidence: Evidence) -> None:
@@ -95,9 +95,9 @@ def _warnings(unclipped: float, fit: Fit, evidence: Evidence) -> tuple[str, ...]
             "The scores would fit as 1 - score, so they may be the other class's probabilities. "
             "Check that the score column is the positive class's."
         )
-    if abs(unclipped - _clipped(unclipped)) > 1e-12:
+    if abs(unclipped - clipped(unclipped)) > 1e-12:
         warnings.append(
-            f"The estimate was {unclipped:.3g}, and is clipped to {_clipped(unclipped):g}."
+            f"The estimate was {unclipped:.3g}, and is clipped to {clipped(unclipped):g}."
         )
     if evidence.positives is None or evidence.negatives is None:
         warnings.append(
@@ -114,8 +114,4 @@ def _warnings(unclipped: float, fit: Fit, evidence: Evidence) -> tuple[str, ...]
 
 
 def _around(unclipped: float, low: float, high: float) -> Interval:
-    return Interval(unclipped, _clipped(min(low, unclipped)), _clipped(max(high, unclipped)))
-
-
-def _clipped(rate: float) -> float:
-    return min(max(0.0, rate), 1.0)
+    return Interval(unclipped, clipped(min(low, unclipped)), clipped(max(high, unclipped)))

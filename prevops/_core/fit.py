@@ -10,6 +10,7 @@ from prevops._core.classes import Classes
 from prevops._core.evidence import Evidence
 from prevops._core.histogram import Histogram, bin_of, bin_scores
 from prevops._core.mixture import Misfit, chi_square_tail, mixture_misfit
+from prevops._core.result import clipped
 from prevops._core.transform import flag_transform, uses_scores
 
 # A misfit must be both beyond chance and big enough to matter.
@@ -47,7 +48,7 @@ def _flag_misfit(histogram: Histogram, evidence: Evidence) -> Misfit:
     """Flags alone can fail only by implying a rate outside [0, 1]."""
     flags = flag_transform(evidence)
     unclipped = flags.unclipped(histogram)
-    nearest = min(max(unclipped, 0.0), 1.0)
+    nearest = clipped(unclipped)
     excess, variance = abs(unclipped - nearest), flags.variance(nearest, histogram.rows)
     return Misfit(chi_square_tail(excess**2 / variance, 1) if variance else 1.0, excess)
 

@@ -7,6 +7,7 @@ from statistics import NormalDist
 
 from prevops._core.evidence import Evidence
 from prevops._core.histogram import Histogram
+from prevops._core.result import clipped
 from prevops._core.transform import Transform, smoothed
 
 
@@ -39,7 +40,7 @@ def lang_reiczigel(
 def fieller(transform: Transform, histogram: Histogram, confidence: float) -> tuple[float, float]:
     """The rates in [0, 1] that explain the batch within z standard errors of the best of them."""
     z, unclipped = _quantile(confidence), transform.unclipped(histogram)
-    estimate = min(max(unclipped, 0.0), 1.0)
+    estimate = clipped(unclipped)
     # Far outside [0, 1] it is the assumptions that fail, which must not pass for precision.
     furthest = z * math.sqrt(transform.variance(estimate, histogram.rows))
     overshoot = min(abs(unclipped - estimate), furthest)

@@ -32,3 +32,7 @@ class Estimate:
     method: Method
     fits: bool | None
     warnings: tuple[str, ...]
+
+
+def clipped(rate: float) -> float:
+    return min(max(float(rate), 0.0), 1.0) + 0.0  # the sum turns -0.0 into 0.0

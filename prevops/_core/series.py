@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from prevops._core.histogram import Floats
 from prevops._core.judgement import Reading, Row
+from prevops._core.result import clipped
 
 Mask = NDArray[np.bool_]
 
@@ -131,7 +132,3 @@ def points_since(points: Sequence[Point], since: str) -> Sequence[Point]:
 def mean_rate(points: Sequence[Point]) -> float:
     rates = [point.row.best.unclipped for point in points]
     return clipped(np.average(rates, weights=[point.row.estimate.rows for point in points]))
-
-
-def clipped(rate: float) -> float:
-    return min(max(float(rate), 0.0), 1.0)

@@ -15,6 +15,7 @@ from prevops._core.classes import Classes
 from prevops._core.evidence import Evidence, chance_error
 from prevops._core.histogram import Floats, Histogram
 from prevops._core.recount import is_hard
+from prevops._core.result import clipped
 from prevops._core.shrink import trust
 
 TAIL_ROWS = 20
@@ -81,7 +82,7 @@ def transform(evidence: Evidence, rate: float, rows: float) -> Transform:
     """The best transform for batches of about this prevalence and size."""
     if evidence.classes is None:
         return flag_transform(evidence)
-    rate = min(max(rate, 0.0), 1.0)
+    rate = clipped(rate)
     pilot = _score_transform(evidence.classes, 1.0)
     return shrunk(_tuned(evidence.classes, pilot, rate, rows), evidence.classes)
 
@@ -90,7 +91,7 @@ def efficient_transform(classes: Classes, histogram: Histogram) -> Transform:
     """The best transform for this batch, found by turns with the estimate that it gives."""
     best = _score_transform(classes, 1.0)
     for _ in range(3):
-        rate = min(max(best.unclipped(histogram), 0.0), 1.0)
+        rate = clipped(best.unclipped(histogram))
         best = _tuned(classes, best, rate, histogram.rows)
     return best
 

@@ -10,7 +10,8 @@ from datetime import timedelta
 from prevops._core.baseline import Baseline
 from prevops._core.drift_settings import DriftSettings
 from prevops._core.judgement import Change, Expected, Memory, Status
-from prevops._core.series import Point, Series, clipped, points_since
+from prevops._core.result import clipped
+from prevops._core.series import Point, Series, points_since
 from prevops._core.steps import Step, Whitened, likeliest_length
 from prevops._core.window import View, Window
 

@@ -11,7 +11,8 @@ import numpy as np
 from prevops._core.baseline import Baseline
 from prevops._core.judgement import Change, Expected
 from prevops._core.noise import Noise, noise_of
-from prevops._core.series import Mask, Point, Series, clipped, mean_rate
+from prevops._core.result import clipped
+from prevops._core.series import Mask, Point, Series, mean_rate
 from prevops._core.steps import Forecast, Whitened
 
 RANGE_ERRORS = 3.0

@@ -11,7 +11,7 @@ from prevops._pipeline.monitor import Monitor, now, started_ledger
 from prevops._pipeline.sequence import summarise
 from prevops._tracking.client import answering
 from prevops._tracking.ledger import Ledger
-from prevops._tracking.records import read_record
+from prevops._tracking.records import latest_record
 
 _MAX_NOTE = 300
 
@@ -20,7 +20,7 @@ def accept(config: Config, note: str = "") -> Record | None:
     """Returns the latest batch, whose level it is."""
     ledger = _commit(config, Entry(at=now(), accept=True, note=note[:_MAX_NOTE]))
     with answering():
-        return read_record(ledger, ledger.state.valid[-1])
+        return latest_record(ledger)
 
 
 def mute(config: Config, until: datetime, note: str = "") -> None:

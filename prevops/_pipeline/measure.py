@@ -21,7 +21,6 @@ from prevops._core.mismatch import other_cutoff, refuse_mirrored
 from prevops._core.record import ModelUsed, Record, RescaledScores
 from prevops._core.rescale import Rescaler, rescaler
 from prevops._core.scan import Scan
-from prevops._tracking.client import answering
 from prevops._tracking.models import ResolvedModel, resolve_model
 
 Version = str | None  # what a batch's model version column says, if it has one
@@ -55,8 +54,7 @@ def model_finder(client: MlflowClient, config: Config) -> FindModel:
 
     @cache
     def find(uri: str, version: Version) -> ResolvedModel:
-        with answering():
-            return resolve_model(client, config.model.model_copy(update={"uri": uri}), version)
+        return resolve_model(client, config.model.model_copy(update={"uri": uri}), version)
 
     return find
 

@@ -21,7 +21,7 @@ from prevops._pipeline.pictures import chart
 from prevops._reports.message import compose, lead_of
 from prevops._reports.slack import LONGEST_SEND, secret_of, send, upload_chart
 from prevops._tracking.ledger import Ledger
-from prevops._tracking.records import read_record, read_records
+from prevops._tracking.records import latest_record, read_records
 
 log = logging.getLogger("prevops")
 LEASE = timedelta(seconds=LONGEST_SEND + 30)
@@ -124,7 +124,7 @@ def _send(monitor: Monitor, slack: Slack, notices: Sequence[Notice]) -> Delivery
     lead = lead_of(notices)
     named = [state.filed[notice.batch] for notice in notices if notice.batch]
     records = {record.batch: record for record in read_records(ledger, named)}
-    latest = read_record(ledger, state.valid[-1] if state.valid else None)
+    latest = latest_record(ledger)
     links = addresses(monitor, lead.batch)
     message = compose(
         monitor.config.name, notices, records, latest, links, misfit=state.alerts.misfit

@@ -5,7 +5,7 @@ from prevops._core.state import order_of
 from prevops._pipeline import measure
 from prevops._pipeline.monitor import Monitor
 from prevops._tracking.artifacts import CHART, SCORE_CHART, log_file
-from prevops._tracking.records import read_record, read_records
+from prevops._tracking.records import latest_record, read_records
 
 CHARTED_BATCHES = 90  # so that drawing costs the same after years
 
@@ -26,7 +26,7 @@ def log_charts(monitor: Monitor) -> None:
     if not state.timeline or not state.valid:
         return
     log_file(ledger, state.timeline, CHART, chart(monitor))
-    latest = read_record(ledger, state.valid[-1])
+    latest = latest_record(ledger)
     if latest and (scores := _score_chart(monitor, latest)):
         log_file(ledger, state.timeline, SCORE_CHART, scores)
 

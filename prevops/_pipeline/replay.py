@@ -5,7 +5,6 @@ from prevops._config.monitor import Config
 from prevops._config.secrets import scrub
 from prevops._core.alerts import Alerts, Notice, after_batch
 from prevops._core.errors import InvalidBatch
-from prevops._core.judge import needed
 from prevops._core.judgement import Judgement
 from prevops._core.record import Record
 from prevops._pipeline import measure
@@ -21,7 +20,7 @@ def replay(config: Config) -> Outcome:
     for batch in find_batches(config.source, now()).ready:
         try:
             scanned = measure.scan(config, batch, find_model)
-            record = measure.judged(config, scanned, needed(earlier), now(), accept=False)
+            record = measure.judged(config, scanned, earlier, now(), accept=False)
         except InvalidBatch as error:
             record = Record(batch=batch.name, time=batch.time, recorded=now(), problem=scrub(error))
         outcome.records.append(record)

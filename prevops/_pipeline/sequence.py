@@ -25,7 +25,7 @@ from prevops._reports.markdown import timeline_note
 from prevops._reports.remarks import remarks
 from prevops._tracking.client import MlflowDown, answering, timed_out
 from prevops._tracking.drafts import settle_all
-from prevops._tracking.records import read_record
+from prevops._tracking.records import latest_record
 from prevops._tracking.timeline import describe, update_timeline
 
 log = logging.getLogger("prevops")
@@ -144,7 +144,7 @@ def _report(monitor: Monitor, batches: dict[str, Batch], redrawn: bool) -> None:
 
 def summarise(monitor: Monitor) -> None:
     ledger, state = monitor.ledger, monitor.ledger.state
-    latest = read_record(ledger, state.valid[-1] if state.valid else None)
+    latest = latest_record(ledger)
     for line in outdated(monitor.config, latest):
         log.warning(line)
     links = pages(monitor, latest.batch if latest else None)

@@ -63,6 +63,11 @@ def read_record(ledger: Ledger, filed: Filed | None) -> Record | None:
     return next(iter(read_records(ledger, [filed])), None) if filed else None
 
 
+def latest_record(ledger: Ledger) -> Record | None:
+    """That of the newest valid batch."""
+    return next(iter(read_records(ledger, ledger.state.valid[-1:])), None)
+
+
 def read_records(ledger: Ledger, wanted: Sequence[Filed]) -> list[Record]:
     """Those that still exist. A monitor that has lost some says so, and works on."""
     unread = [filed for filed in wanted if filed.run not in ledger.records]
