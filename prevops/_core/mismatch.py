@@ -1,12 +1,32 @@
 """Signs that a batch's columns do not mean what validation's did."""
 
+from collections.abc import Sequence
+
 from prevops._core.errors import InvalidBatch
 from prevops._core.evidence import Evidence
 from prevops._core.fit import check_fit
 from prevops._core.histogram import Histogram, bin_scores
+from prevops._core.recount import is_hard
 
 _BIN_WIDTH = 0.001  # at its widest
 _TOLERATED = 0.01  # of the flagged rows
+_IMPOSSIBLE = 1e-6
+
+
+def refuse_constant(place: str, histogram: Histogram, earlier: Sequence[Histogram]) -> None:
+    """Refuse a batch of one repeated score, unless an earlier batch could have given that."""
+    varied = [other for other in earlier if len(other.bins) > 1 and not is_hard(other)]
+    if len(histogram.bins) != 1 or not varied:
+        return
+    (only,) = histogram.bins
+    shares = (other.counts[other.bins == only].sum() / other.rows for other in varied)
+    # A score that no earlier batch held is not impossible, or every one-row batch would be.
+    likeliest = max(*shares, 0.5)
+    if likeliest**histogram.rows < _IMPOSSIBLE:
+        raise InvalidBatch(
+            f"{place}: all {histogram.rows:,} scores are {bin_scores()[only]:.3g}, where those of "
+            "earlier batches vary, so the scoring job seems to be broken. Score the batch again."
+        )
 
 
 def refuse_mirrored(place: str, histogram: Histogram, evidence: Evidence) -> None:
