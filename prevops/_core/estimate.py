@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from prevops._core.errors import InputError
 from prevops._core.estimators import estimate_histogram
 from prevops._core.histogram import Histogram
-from prevops._core.inputs import as_counts, as_sample_labels, as_scores, as_share
+from prevops._core.inputs import aligned, as_counts, as_sample_labels, as_scores, as_share
 from prevops._core.result import Estimate, Method
 from prevops._core.validation import Validation, evidence_of
 
@@ -37,7 +37,8 @@ def estimate(
             that the inputs allow.
         confidence: The level of the interval.
         counts: How many rows each score stands for.
-        labels: True labels for a random sample of the rows, and NaN for the others.
+        labels: True labels for a random sample of the rows, and NaN for the others. Series whose
+            indexes hold the same labels are aligned by them, here and in `counts`.
 
     Example:
         >>> validation = Validation.from_rates(recall=0.96, specificity=0.89)
@@ -46,6 +47,7 @@ def estimate(
     """
     evidence = evidence_of(validation)
     confidence = as_share(confidence, "confidence", ends=False)
+    scores, counts, labels = aligned(scores=scores, counts=counts, labels=labels)
     values = as_scores(scores)
     weights = None if counts is None else as_counts(counts, len(values))
     histogram = Histogram.of(values, evidence.cutoff.flags(values), weights)

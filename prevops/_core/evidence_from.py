@@ -14,6 +14,7 @@ from prevops._core.errors import InputError
 from prevops._core.evidence import Evidence, chance_error
 from prevops._core.histogram import Cutoff, Floats, Histogram
 from prevops._core.inputs import (
+    aligned,
     as_categories,
     as_count,
     as_labels,
@@ -81,6 +82,9 @@ def evidence_from_scores(
     segments: Any = None,
 ) -> Evidence:
     """`segments` is a DataFrame or a mapping of column names to one value for each row."""
+    columns = _segment_columns(segments)
+    named = {f"segments[{column!r}]": values for column, values in columns.items()}
+    y_score, y_true, *values = aligned(y_score=y_score, y_true=y_true, **named)
     scores = as_scores(y_score, "y_score")
     positive = as_labels(y_true, pos_label)
     require_length(positive, len(scores), "y_true")
@@ -97,8 +101,8 @@ def evidence_from_scores(
         whole = replace(whole, base_rate=inferred, base_rate_inferred=True)
     own = {
         segment: _of_rows(whole, scores[rows], positive[rows])
-        for segment, rows in _segment_rows(segments, len(scores)).items()
-        if min(positive[rows].sum(), (~positive[rows]).sum()) >= MIN_SEGMENT_CLASS
+        for column, cells in zip(columns, values, strict=True)
+        for segment, rows in _large_segments(column, cells, positive).items()
     }
     return replace(whole, segments={s: e for s, e in own.items() if e.informs})
 
@@ -164,7 +168,7 @@ def _inferred_base_rate(evidence: Evidence, scores: Floats) -> float | None:
     return factor and odds(prevalence) / (odds(prevalence) + factor)
 
 
-def _segment_rows(segments: Any, rows: int) -> dict[Segment, NDArray[np.intp]]:
+def _segment_columns(segments: Any) -> dict[str, Any]:
     if segments is None:
         return {}
     if not isinstance(segments, Mapping) and not hasattr(segments, "columns"):
@@ -172,19 +176,22 @@ def _segment_rows(segments: Any, rows: int) -> dict[Segment, NDArray[np.intp]]:
             f"segments is a {type(segments).__name__}. Pass the columns with their names: "
             "frame[['country']], or {'country': values}."
         )
-    found = {}
-    for column in getattr(segments, "columns", segments):
-        name = f"segments[{column!r}]"
-        values, codes = as_categories(segments[column], name)
-        require_length(codes, rows, name)
-        if len(set(values) - {None}) > MAX_SEGMENT_VALUES:
-            raise InputError(
-                f"{name} has {len(values):,} different values, and the limit is "
-                f"{MAX_SEGMENT_VALUES}. Group them, or leave the column out."
-            )
-        for code, value in enumerate(values):
-            found[Segment(str(column), value)] = np.flatnonzero(codes == code)
-    return found
+    return {str(column): segments[column] for column in getattr(segments, "columns", segments)}
+
+
+def _large_segments(
+    column: str, cells: Any, positive: NDArray[np.bool_]
+) -> dict[Segment, NDArray[np.intp]]:
+    """The rows of the largest segments that have enough of each class."""
+    values, codes = as_categories(cells, f"segments[{column!r}]")
+    require_length(codes, len(positive), f"segments[{column!r}]")
+    rows, positives = np.bincount(codes), np.bincount(codes, positive)
+    enough = np.flatnonzero(np.minimum(positives, rows - positives) >= MIN_SEGMENT_CLASS)
+    largest = sorted(enough, key=lambda code: (-rows[code], values[code] or ""))
+    return {
+        Segment(column, values[code]): np.flatnonzero(codes == code)
+        for code in sorted(largest[:MAX_SEGMENT_VALUES])
+    }
 
 
 def _cutoff(threshold: float | None) -> Cutoff:

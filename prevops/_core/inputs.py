@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Iterable, Mapping, Set
 from decimal import Decimal
 from numbers import Real
@@ -16,15 +17,38 @@ from prevops._core.errors import InputError
 from prevops._core.histogram import Floats
 
 MAX_ROWS = 2**53  # up to here a float counts exactly
+ROUNDING_ERROR = 1e-4  # a score so far outside [0, 1] is 0 or 1: fastText writes 1.00001
 
 _SPELLED = {"true": "1", "false": "0"}
 _UNAMBIGUOUS_CLASSES = ({"0", "1"}, {"-1", "1"})
 
 
+def aligned(**columns: Any) -> list[Any]:
+    """The columns, with each pandas object in the row order of the first.
+
+    Only an index with the same labels is aligned. Any other is paired by position, as arrays are.
+    """
+    pandas = sys.modules.get("pandas")  # whoever holds a Series has imported it
+    kinds = (pandas.Series, pandas.DataFrame) if pandas else ()
+    indexed = [name for name, values in columns.items() if isinstance(values, kinds)]
+    for name in indexed[1:]:
+        wanted, index = columns[indexed[0]].index, columns[name].index
+        if index.equals(wanted) or len(index) != len(wanted) or set(index) != set(wanted):
+            continue
+        if not index.is_unique:
+            raise InputError(
+                f"{name} and {indexed[0]} are in different orders, and their index repeats labels, "
+                "so their rows cannot be paired. Give the frame a unique index first, with "
+                "reset_index(drop=True)."
+            )
+        columns[name] = columns[name].reindex(wanted)
+    return list(columns.values())
+
+
 def as_scores(values: Any, name: str = "scores", *, allow_missing: bool = False) -> Floats:
     """Scores in [0, 1]. Floats keep their precision, since the threshold is compared at it."""
     scores = _numbers(values, name)
-    outside = (scores < 0) | (scores > 1)
+    outside = (scores < -ROUNDING_ERROR) | (scores > 1 + ROUNDING_ERROR)
     if outside.any():
         raise InputError(
             f"{_first(name, scores, outside)}, outside [0, 1]. Pass probabilities: divide "
@@ -35,7 +59,7 @@ def as_scores(values: Any, name: str = "scores", *, allow_missing: bool = False)
             f"{name}[{missing.argmax()}] is missing (NaN), as are {missing.sum():,} of "
             f"{len(scores):,} in all. Leave out the rows that have no score."
         )
-    return scores
+    return scores.clip(0, 1)
 
 
 def as_counts(values: Any, rows: int, name: str = "counts") -> NDArray[np.int64]:

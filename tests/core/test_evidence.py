@@ -117,7 +117,6 @@ def test_segments_are_named_as_batches_name_them(values, names):
 @pytest.mark.parametrize(
     ("segments", "message"),
     [
-        ({"id": np.arange(3000)}, r"segments\['id'\] has 3,000 different values"),
         ({"a": [1, 2]}, "length 2, but there are 3,000"),
         (["country"], "columns with their names"),
         (pd.Series(THIRDS), "columns with their names"),
