@@ -15,7 +15,6 @@ from prevops._core.evidence import Evidence
 FEWEST_POOLED = 30  # labels
 SURE = 0.999  # the test is repeated after every audit, so each one is strict
 SMALLEST_ODDS_RATIO = 1.25  # smaller moves never count, however many labels show them
-ASSUMED_CLASS_SIZE = 500  # where validation gave rates without their class sizes
 
 
 @dataclass(frozen=True)
@@ -35,8 +34,9 @@ def rates_moved(audits: Sequence[Audit], evidence: Evidence) -> RatesCheck:
         return RatesCheck(moved=None, labels=labels)
 
     tp, fp, fn, tn = _confusion_matrix(usable, SURE)
-    recall_moved = _has_left(evidence.recall, evidence.positives, tp, fn)
-    specificity_moved = _has_left(evidence.specificity, evidence.negatives, tn, fp)
+    positives, negatives = evidence.class_sizes
+    recall_moved = _has_left(evidence.recall, positives, tp, fn)
+    specificity_moved = _has_left(evidence.specificity, negatives, tn, fp)
 
     tp, fp, fn, tn = _confusion_matrix(usable, 0.95)
     recall, specificity = _measured(tp, fn), _measured(tn, fp)
@@ -123,8 +123,8 @@ def _lowest(part: _Amount, rest: _Amount) -> float:
     return float(brentq(surplus, 0, 1)) if part.value > part.below else 0.0
 
 
-def _has_left(rate: float, class_size: int | None, right: _Amount, wrong: _Amount) -> bool:
-    validated = _proportion(rate, class_size or ASSUMED_CLASS_SIZE, SURE)
+def _has_left(rate: float, class_size: int, right: _Amount, wrong: _Amount) -> bool:
+    validated = _proportion(rate, class_size, SURE)
     rose = _exceeds(right, wrong, validated.value, validated.above)
     return rose or _exceeds(wrong, right, 1 - validated.value, validated.below)
 

@@ -12,8 +12,8 @@ from prevops._core.histogram import BINS, Floats, Histogram, Integers, bin_score
 from prevops._core.odds import sigmoid
 from prevops._core.shrink import Calibration
 
-# The curve's terms are 1, ln(rank), -ln(1 - rank) and rank. The penalty draws it towards a straight
-# line in logit(rank): a few hundred rows would otherwise bend it to their own noise.
+# The curve's terms are 1, ln(rank), -ln(1 - rank) and rank - 1/2. The penalty draws it towards a
+# straight line in logit(rank): a few hundred rows would otherwise bend it to their own noise.
 _TAILS_DIFFER = np.array([0, 1, -1, 0])
 _PENALTY = np.outer(_TAILS_DIFFER, _TAILS_DIFFER) + np.diag([1e-3, 1e-3, 1e-3, 0.1])
 
@@ -62,7 +62,7 @@ class Classes:
         """
         margin = 0.5 / (self.positives + self.negatives)
         rank = np.clip(self.ranks, margin, 1 - margin)
-        features = np.column_stack([np.ones_like(rank), np.log(rank), -np.log1p(-rank), rank])
+        features = np.column_stack([rank**0, np.log(rank), -np.log1p(-rank), rank - 0.5])
         logits = self._fitted_logits(features) - math.log(self.positives / self.negatives)
         return np.exp(np.interp(np.arange(BINS), self.bins, logits))
 

@@ -55,7 +55,7 @@ def detectable_change(
         )
         bar = max(
             critical * _LEARNING_COST[batches] * tested,
-            settings.min_change * rate + MARGIN * tested,
+            settings.min_change * min(rate, 1 - rate) + MARGIN * tested,
         )
         return moved - rate > bar + power * spread
 

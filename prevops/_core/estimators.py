@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from prevops._core.errors import InputError
-from prevops._core.evidence import Evidence
+from prevops._core.evidence import ASSUMED_CLASS_SIZE, Evidence
 from prevops._core.fit import Fit, check_fit
 from prevops._core.histogram import Histogram
 from prevops._core.inputs import as_share
@@ -101,9 +101,9 @@ def _warnings(unclipped: float, fit: Fit, evidence: Evidence) -> tuple[str, ...]
         )
     if evidence.positives is None or evidence.negatives is None:
         warnings.append(
-            "Validation's class sizes are unknown, so the interval leaves out the error of recall "
-            "and specificity and is too narrow. Give positives and negatives with the rates: "
-            "in MLflow, as two more metrics of the model's run."
+            "Validation's class sizes are unknown, so the interval assumes that recall and "
+            f"specificity were measured on {ASSUMED_CLASS_SIZE} rows each. Give positives and "
+            "negatives with the rates: in MLflow, as two more metrics of the model's run."
         )
     if evidence.flags_inform and evidence.recall + evidence.specificity < 1:
         warnings.append(

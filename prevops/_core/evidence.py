@@ -16,7 +16,7 @@ from prevops._core.histogram import Cutoff, Histogram
 from prevops._core.scan import Segment
 
 FORMAT = 1
-_UNSTATED_CLASS_SIZE = 10_000  # only to judge whether bare rates differ from chance
+ASSUMED_CLASS_SIZE = 100  # rows of each class, where rates come without their sizes
 _PLAIN_FIELDS = (
     "recall",
     "specificity",
@@ -54,14 +54,21 @@ class Evidence:
         return Classes.of(self.positive_scores, self.negative_scores)
 
     @property
+    def class_sizes(self) -> tuple[int, int]:
+        """How many positives and negatives the rates were measured on, or are assumed to be."""
+        return self.positives or ASSUMED_CLASS_SIZE, self.negatives or ASSUMED_CLASS_SIZE
+
+    @property
     def flags_inform(self) -> bool:
         """Whether flags, better or worse than chance, can be told from it at the 5% level."""
-        positives = self.positives or _UNSTATED_CLASS_SIZE
-        negatives = self.negatives or _UNSTATED_CLASS_SIZE
+        class_gap = abs(self.recall + self.specificity - 1)
+        positives, negatives = self.positives, self.negatives
+        if positives is None or negatives is None:
+            return class_gap > 0.015  # an assumed size widens the interval, but refuses nothing
         flagged = self.recall * positives + (1 - self.specificity) * negatives
         share = flagged / (positives + negatives)
         error = math.sqrt(share * (1 - share) * (1 / positives + 1 / negatives))
-        return abs(self.recall + self.specificity - 1) > 1.96 * error
+        return class_gap > 1.96 * error
 
     @property
     def informs(self) -> bool:

@@ -14,12 +14,13 @@ from prevops._core.transform import Transform, smoothed
 def lang_reiczigel(
     histogram: Histogram, evidence: Evidence, confidence: float
 ) -> tuple[float, float]:
-    """Lang and Reiczigel (2014), before clipping. A class of unknown size adds no error."""
+    """Lang and Reiczigel (2014), before clipping."""
     z = _quantile(confidence)
-    recall = smoothed(evidence.recall, evidence.positives)
-    specificity = smoothed(evidence.specificity, evidence.negatives)
-    recall_variance = recall * (1 - recall) / ((evidence.positives or math.inf) + 2)
-    specificity_variance = specificity * (1 - specificity) / ((evidence.negatives or math.inf) + 2)
+    positives, negatives = evidence.class_sizes
+    recall = smoothed(evidence.recall, positives)
+    specificity = smoothed(evidence.specificity, negatives)
+    recall_variance = recall * (1 - recall) / (positives + 2)
+    specificity_variance = specificity * (1 - specificity) / (negatives + 2)
     class_gap = recall + specificity - 1
     if class_gap * (evidence.recall + evidence.specificity - 1) <= 0:
         return 0.0, 1.0  # one more row of each outcome turns the classifier round
@@ -34,7 +35,10 @@ def lang_reiczigel(
         + (1 - rate) ** 2 * specificity_variance
     )
     half_width = z * math.sqrt(variance) / abs(class_gap)
-    return centre - half_width, centre + half_width
+    # Far outside [0, 1] it is the assumptions that fail, which must not pass for precision. The
+    # interval then keeps the width that `fieller` leaves.
+    least_width = (math.sqrt(2) - 1) * half_width
+    return min(centre - half_width, 1 - least_width), max(centre + half_width, least_width)
 
 
 def fieller(transform: Transform, histogram: Histogram, confidence: float) -> tuple[float, float]:

@@ -23,7 +23,6 @@ BORROWED = (
 # The transform's variance is flat near its best, so a few rates to freeze it at are enough.
 _TUNINGS = (0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95)
 _TUNING_ROWS = 1_000
-_UNSTATED_CLASS_SIZE = 500  # how well two models with bare rates are taken to agree
 
 
 @dataclass(frozen=True)
@@ -136,12 +135,7 @@ def _reading(pieces: Sequence[_Piece], tuned: float) -> Reading:
         value += share * frozen.unclipped(piece.histogram)
         if_negative += share**2 * frozen.batch_variance(0, piece.histogram.rows)
         if_positive += share**2 * frozen.batch_variance(1, piece.histogram.rows)
-        sized = replace(
-            frozen,
-            positives=evidence.positives or _UNSTATED_CLASS_SIZE,
-            negatives=evidence.negatives or _UNSTATED_CLASS_SIZE,
-        )
-        errors = [_short(share * math.sqrt(sized.validation_variance(end)), 3) for end in (0, 1)]
+        errors = [_short(share * math.sqrt(frozen.validation_variance(end)), 3) for end in (0, 1)]
         models.append((evidence.digest[:7] + ("s" if scored else "f"), errors[0], errors[1]))
     noise = _short(if_negative, 3), _short(if_positive, 3)
     return Reading(value=_short(value), noise=noise, models=tuple(models), tuned=tuned)

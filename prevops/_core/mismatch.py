@@ -14,17 +14,16 @@ _IMPOSSIBLE = 1e-6
 
 
 def refuse_constant(place: str, histogram: Histogram, earlier: Sequence[Histogram]) -> None:
-    """Refuse a batch of one repeated score, unless an earlier batch could have given that."""
+    """Refuse a batch of one repeated score, unless earlier batches were nearly as uniform."""
     varied = [other for other in earlier if len(other.bins) > 1 and not is_hard(other)]
     if len(histogram.bins) != 1 or not varied:
         return
-    (only,) = histogram.bins
-    shares = (other.counts[other.bins == only].sum() / other.rows for other in varied)
-    # A score that no earlier batch held is not impossible, or every one-row batch would be.
-    likeliest = max(*shares, 0.5)
-    if likeliest**histogram.rows < _IMPOSSIBLE:
+    # Some streams rest at one score for hours, and a few rows may agree in any stream.
+    modal_share = max(0.5, *(other.counts.max() / other.rows for other in varied))
+    if modal_share**histogram.rows < _IMPOSSIBLE:
+        score = bin_scores()[histogram.bins[0]]
         raise InvalidBatch(
-            f"{place}: all {histogram.rows:,} scores are {bin_scores()[only]:.3g}, where those of "
+            f"{place}: all {histogram.rows:,} scores are {score:.3g}, where those of "
             "earlier batches vary, so the scoring job seems to be broken. Score the batch again."
         )
 

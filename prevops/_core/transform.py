@@ -32,8 +32,8 @@ class Transform:
     negative_variance: float
     positive_third_moment: float = 0.0  # for the interval from scores
     negative_third_moment: float = 0.0
-    positives: float  # infinite where the size is unknown, which leaves its error out
-    negatives: float
+    positives: int
+    negatives: int
 
     @property
     def class_gap(self) -> float:
@@ -119,7 +119,7 @@ def flag_transform(evidence: Evidence) -> Transform:
     """Rogan-Gladen's transform, for hard predictions and for validation without scores."""
     if not evidence.flags_inform:
         raise chance_error(evidence)
-    positives, negatives = evidence.positives or math.inf, evidence.negatives or math.inf
+    positives, negatives = evidence.class_sizes
     recall = smoothed(evidence.recall, evidence.positives)
     specificity = smoothed(evidence.specificity, evidence.negatives)
     return Transform(
@@ -144,9 +144,10 @@ def _tuned(classes: Classes, pilot: Transform, rate: float, rows: float) -> Tran
     rate = min(max(rate, margin), 1 - margin)
     positive_weight = rate / rows + rate**2 / classes.positives
     negative_weight = (1 - rate) / rows + (1 - rate) ** 2 / classes.negatives
-    # At a low rate a few high-scoring negatives, too rare for validation to show, would decide.
-    least_odds = min(TAIL_ROWS / classes.negatives, 1.0)
-    return _score_transform(classes, max(positive_weight / negative_weight, least_odds))
+    # At a low rate a few high-scoring negatives, too rare for validation to show, would decide,
+    # and at a high rate a few low-scoring positives.
+    least, most = min(TAIL_ROWS / classes.negatives, 1.0), max(classes.positives / TAIL_ROWS, 1.0)
+    return _score_transform(classes, min(max(positive_weight / negative_weight, least), most))
 
 
 def _score_transform(classes: Classes, prior_odds: float) -> Transform:

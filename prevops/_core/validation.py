@@ -49,7 +49,8 @@ class Validation:
 
         Args:
             y_true: 0 and 1, booleans, or any two labels with `pos_label`.
-            y_score: The positive class's probability, row by row in the same order.
+            y_score: The positive class's probability, row by row. Series whose indexes hold the
+                same labels are aligned by them, here and in `segments`.
             threshold: The least score that is flagged.
             pos_label: The label of the positive class.
             base_rate: Inferred from the scores where it is not given.
@@ -95,7 +96,7 @@ class Validation:
         threshold: float = 0.5,
         base_rate: float | None = None,
     ) -> Validation:
-        """From the rates at `threshold`. Without the class sizes, intervals are too narrow."""
+        """From the rates at `threshold`. A class size that is not given is assumed to be 100."""
         evidence = evidence_from_rates(
             recall=recall,
             specificity=specificity,

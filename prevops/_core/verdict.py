@@ -99,7 +99,8 @@ def _alerts(case: Case, step: Step, window: Window) -> bool:
 
 
 def _gross(window: Window) -> bool:
-    return not 1 / GROSS < 1 + window.relative(window.forecast.mean()[0]) < GROSS
+    of_rarer_class = window.relative(window.forecast.mean()[0]) * (1 if window.normal < 0.5 else -1)
+    return not 1 / GROSS < 1 + of_rarer_class < GROSS
 
 
 def _bar(window: Window) -> float:

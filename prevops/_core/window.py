@@ -55,8 +55,8 @@ class View:
         """How far estimates lie above readings, whose transform is not tuned to the batch."""
         model = self.points[-1].model
         gaps = [point.row.best.unclipped - point.reading.value for point in self.points]
-        rows = self.noise.series.rows * [point.model == model for point in self.points]
-        return float(rows @ gaps / rows.sum())
+        rows = self.noise.series.rows * self.learned * [p.model == model for p in self.points]
+        return float(rows @ gaps / rows.sum()) if rows.any() else 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,9 +76,9 @@ class Window:
         return self.view.noise.scale.rate(self.forecast.level)
 
     def relative(self, excess: float) -> float:
-        """An excess as a share of the normal rate."""
+        """An excess as a share of the rarer class's normal rate."""
         moved = self.view.noise.scale.rate(self.forecast.level + excess)
-        return (moved - self.normal) / max(self.normal, 1e-9)
+        return (moved - self.normal) / max(min(self.normal, 1 - self.normal), 1e-9)
 
     def change(self, since: str) -> Change:
         reference = clipped(self.normal + self.view.offset)
