@@ -19,3 +19,28 @@ class InvalidBatch(PrevopsError):
 
 class Unavailable(PrevopsError):
     """An outside system did not answer. Trying again later may work."""
+
+
+class Outage(Unavailable):
+    """A system that every batch needs is out of service, so no other batch is worth trying."""
+
+
+class TimedOut(Unavailable):
+    """A step was still at work when the config's `timeout` ran out."""
+
+
+class Unexpected(PrevopsError):
+    """Stands in for another library's error, whose text may hold a secret or a batch's rows."""
+
+
+def timed_out(error: BaseException | None) -> bool:
+    """Whether a timeout caused the error, so that asking again would mean another long wait."""
+    while error is not None:
+        # psycopg, an optional driver, has a class of its own.
+        if (
+            isinstance(error, TimeoutError | TimedOut)
+            or type(error).__name__ == "ConnectionTimeout"
+        ):
+            return True
+        error = error.__cause__ or error.__context__
+    return False
