@@ -11,8 +11,9 @@ TOKEN = "xoxb-t0ken-s3cret-55aa"
 
 
 class Slack:
-    """`script` holds the next answers: a status, a (status, headers) pair, "drop" to close the
-    connection unread, "lose" to take the message and not answer, or a Web API error's name."""
+    """`script` holds the next answers: a status, a (status, headers) pair, the bytes of a 200,
+    "drop" to close the connection unread, "lose" to take the message and not answer, or a Web API
+    error's name."""
 
     def __init__(self, address):
         self.webhook = f"{address}/services/{SECRET_PATH}"
@@ -40,6 +41,8 @@ class Slack:
         if planned == "drop":
             return None
         if planned not in (200, "lose"):
+            if isinstance(planned, bytes):
+                return 200, {}, planned.decode()
             if isinstance(planned, str):
                 return _api(ok=False, error=planned)
             status, headers = planned if isinstance(planned, tuple) else (planned, {})

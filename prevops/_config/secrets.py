@@ -1,5 +1,6 @@
 """Secrets are named in the config, fetched when needed, and kept out of every message."""
 
+import logging
 import os
 import re
 import traceback
@@ -8,8 +9,9 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
-from prevops._core.errors import ConfigError, PrevopsError
+from prevops._core.errors import ConfigError, Unexpected
 
+log = logging.getLogger("prevops")
 _PASSWORD_IN_URL = re.compile(r"(://[^/:@\s]*:)\S+(@)")
 _PASSWORD_OPTION = re.compile(r"([?&;](?:password|passwd|pwd)=)[^&;\s]+", re.IGNORECASE)
 _AUTHORIZATION = re.compile(r"\b(Bearer|Basic) [\w.~+/=-]{8,}")
@@ -67,8 +69,27 @@ def scrub(text: object) -> str:
     return _SLACK_SECRET.sub(r"\1***", _PASSWORD_IN_URL.sub(r"\1***\2", clean))
 
 
-def without_secrets(error: Exception) -> PrevopsError:
-    """Stands in for an error that nothing foresaw, whose text and causes may hold a secret."""
+def without_secrets(error: Exception) -> Unexpected:
+    """Log the traceback of an error that nothing foresaw, and return a stand-in for it.
+
+    The error's text is left out of both, since a library may quote a secret or a batch's rows.
+    """
+    lines: list[str] = []
+    cause: BaseException | None = error
+    seen = set()
+    while cause is not None and id(cause) not in seen:
+        seen.add(id(cause))
+        frames = traceback.format_tb(cause.__traceback__)
+        lines[:0] = ["Traceback (most recent call last):\n", *frames, f"{_kind_of(cause)}\n"]
+        cause = cause.__cause__ or cause.__context__
+    log.error("%s", scrub("".join(lines).rstrip()))
     place = traceback.extract_tb(error.__traceback__)[-1]
     where = f"{Path(place.filename).name}, line {place.lineno}"
-    return PrevopsError(f"{type(error).__name__} in {where}: {scrub(error)}")
+    return Unexpected(f"{_kind_of(error)} in {where}. The log has the traceback.")
+
+
+def _kind_of(error: BaseException) -> str:
+    name = type(error).__name__
+    if isinstance(error, OSError) and isinstance(error.errno, int) and error.errno > 0:
+        return f"{name} ({os.strerror(error.errno)})"
+    return f"{name} ({error.name})" if isinstance(error, ImportError) and error.name else name

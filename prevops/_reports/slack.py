@@ -1,6 +1,7 @@
 """Deliver a message to Slack, or raise. No error holds the webhook's URL or the token."""
 
 import logging
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from http.client import HTTPException
@@ -89,10 +90,11 @@ def _post(slack: Slack, secret: str, message: Message, thread: str | None) -> _A
         reason = getattr(error, "reason", error)
         return _Answer(0, getattr(reason, "strerror", None) or type(reason).__name__)
     text = (reply.body or "").strip()
-    if text.startswith("<"):  # a mistyped webhook is redirected to a web page
-        return _Answer(reply.status_code, "a web page", reply.headers)
-    delivered = 200 <= reply.status_code < 300
-    return _Answer(reply.status_code, "" if delivered else text or "no reason", reply.headers)
+    if (reply.status_code, text) == (200, "ok"):
+        return _Answer(200)
+    # Slack gives a code. Anything else is a proxy's page, or that of a mistyped address.
+    reason = text if re.fullmatch(r"[a-z]+(_[a-z]+)+", text) else "not an answer of Slack's"
+    return _Answer(reply.status_code, reason, reply.headers)
 
 
 def _post_as_bot(
@@ -105,6 +107,8 @@ def _post_as_bot(
     except SlackApiError as error:
         failed = error.response
         return _Answer(failed.status_code, str(failed.get("error"))[:80], failed.headers)
+    if not (reply.get("channel") and reply.get("ts")):
+        return _Answer(200, "not an answer of Slack's")
     return _Answer(200, thread=f"{reply['channel']}/{parent or reply['ts']}")
 
 
