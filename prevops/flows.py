@@ -16,13 +16,12 @@ from prefect.events import emit_event
 
 from prevops._config.load import load_config
 from prevops._config.monitor import Config
-from prevops._core.errors import Unavailable
+from prevops._core.errors import Unavailable, timed_out
 from prevops._core.fingerprint import digest
 from prevops._pipeline.api import frame_of, rows_of
 from prevops._pipeline.batch_range import BatchRange, batch_range
 from prevops._pipeline.sequence import Outcome, run_once
 from prevops._reports.markdown import run_summary
-from prevops._tracking.client import timed_out
 
 __all__ = ["backfill", "monitor"]
 
@@ -40,18 +39,22 @@ def backfill(
     config: str | Path = "prevops.yaml",
     start: str | date | None = None,
     end: str | date | None = None,
+    model: str | None = None,
 ) -> pd.DataFrame:
-    """Recompute the batches from start to end with today's config and model, and send nothing."""
+    """Recompute the batches from start to end with today's config, and send nothing.
+
+    Each batch keeps the model version that it was recorded with, unless `model` names another.
+    """
     settings = load_config(config)
-    return _run(settings, batch_range(settings.source, start, end))
+    return _run(settings, batch_range(settings.source, start, end, model))
 
 
 def _run(config: Config, batches: BatchRange | None) -> pd.DataFrame:
     with _logging_to_prefect():
         outcome = run_once(config, _as_task, batches)
     key = _key(config.name)
+    _emit_events(config, key, outcome)
     create_markdown_artifact(run_summary(config.name, outcome.records, outcome.links), key)
-    _emit_drift(config, key, outcome)
     if outcome.error:
         raise outcome.error
     return frame_of(outcome.records, outcome.alerted)
@@ -84,15 +87,19 @@ def _key(name: str) -> str:
     return f"prevops-{name}" if plain == name else f"prevops-{plain}-{digest(name)[:6]}"
 
 
-def _emit_drift(config: Config, key: str, outcome: Outcome) -> None:
-    started = {n.batch for n in outcome.notices if n.kind in ("drift", "late-drift")}
+def _emit_events(config: Config, key: str, outcome: Outcome) -> None:
+    """One for each notice. It carries its batch's row, where this run recorded the batch."""
     resource = {
         "prefect.resource.id": f"prevops.monitor.{key}",
         "prefect.resource.name": config.name,
     }
-    for record in outcome.records:
-        if record.batch in started:
-            emit_event("prevops.drift", resource, payload=rows_of([record], outcome.alerted)[0])
+    rows = {record.batch: rows_of([record], outcome.alerted)[0] for record in outcome.records}
+    for notice in outcome.notices:
+        row = rows.get(notice.batch or "", {"batch": notice.batch})
+        if notice.kind in ("drift", "late-drift"):
+            emit_event("prevops.drift", resource, payload=row)
+        else:
+            emit_event(f"prevops.{notice.kind}", resource, payload=row | {"detail": notice.detail})
 
 
 class _ToPrefect(logging.Handler):

@@ -1,6 +1,7 @@
 import logging
 import os
 import tempfile
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -73,6 +74,20 @@ def site(full_site, monkeypatch):
     """Without the charts, which would take most of the time of every run."""
     monkeypatch.setattr("prevops._pipeline.sequence.log_charts", lambda monitor: None)
     return full_site
+
+
+@pytest.fixture
+def wait(monkeypatch):
+    """Moves the monitor's clock on."""
+    ahead = []
+
+    class Clock(datetime):
+        @classmethod
+        def now(cls, zone):
+            return datetime.now(zone) + sum(ahead, timedelta())
+
+    monkeypatch.setattr("prevops._pipeline.monitor.datetime", Clock)
+    return lambda **span: ahead.append(timedelta(**span))
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,8 @@
 """A folder with a config and scored batches, beside a real MLflow that holds a model."""
 
 import json
+import os
+import time
 import uuid
 from datetime import date, timedelta
 
@@ -50,6 +52,12 @@ def day(number):
     return str(date(2026, 3, 1) + timedelta(days=number))
 
 
+def settled(path):
+    """Backdate the file, since a fresh one that is unusually small would wait."""
+    os.utime(path, ns=(time.time_ns() - 86_400 * 10**9,) * 2)
+    return path
+
+
 class Site:
     def __init__(self, folder, uri, **settings):
         self.folder, self.uri = folder, uri
@@ -77,8 +85,12 @@ class Site:
         if not isinstance(frame, pd.DataFrame):
             frame = scored(frame, **{"seed": number} | options)
         frame.to_parquet(draft := self.folder / "draft", index=False)
-        draft.replace(self.path(number))
+        settled(draft).replace(self.path(number))
         return frame
+
+    def spoil(self, number, content=b"PAR1"):
+        self.path(number).write_bytes(content)
+        settled(self.path(number))
 
     def arrive(self, *rates, **options):
         """Write the next batches."""

@@ -59,6 +59,9 @@ def parser() -> ArgumentParser:
     backfill = command("backfill", "recompute batches with today's config, and send nothing")
     backfill.add_argument("--start", help="the first batch or date; default: the earliest")
     backfill.add_argument("--end", help="the last batch or date; default: the latest")
+    backfill.add_argument(
+        "--model", metavar="URI", help="default: the version that each batch was recorded with"
+    )
     backfill.add_argument("--json", action="store_true", help=_JSON)
 
     history = command("history", "show what has been recorded, and where things stand")
@@ -66,6 +69,9 @@ def parser() -> ArgumentParser:
     history.add_argument("--json", action="store_true", help=_JSON)
 
     accept = command("accept", "take today's level as the new normal")
+    accept.add_argument(
+        "--source", action="store_true", help="instead, let a new source continue the records"
+    )
     accept.add_argument("--note", default="", help="why, for the record")
 
     mute = command("mute", "send no messages until a given time")

@@ -10,7 +10,8 @@ from prevops._pipeline.sequence import run_once
 
 def main(args: Namespace) -> int:
     config = load_config(args.config)
-    outcome = run_once(config, backfill=batch_range(config.source, args.start, args.end))
+    batches = batch_range(config.source, args.start, args.end, args.model)
+    outcome = run_once(config, backfill=batches)
     show(outcome, as_json=args.json, if_none="No record changed.")
     if outcome.error:
         raise outcome.error

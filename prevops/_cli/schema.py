@@ -15,7 +15,7 @@ class _Schema(GenerateJsonSchema):
     def encode_default(self, default: Any) -> Any:
         """Editors insert defaults, so they must be as a config writes them."""
         if isinstance(default, timedelta):
-            return f"{default / timedelta(days=1):g}d"
+            return f"{default.days}d" if default.days else f"{default.seconds // 60}m"
         return {} if isinstance(default, Section) else super().encode_default(default)
 
 

@@ -1,11 +1,12 @@
 """The whole config of one monitor."""
 
+from datetime import timedelta
 from typing import Annotated, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from prevops._config.base import Columns, Location, Section, Text, anchor_sqlite
+from prevops._config.base import Columns, Duration, Location, Section, Text, anchor_sqlite
 from prevops._config.drift import Drift
 from prevops._config.labels import Labels
 from prevops._config.model import Model
@@ -78,6 +79,8 @@ class Config(Section):
     """When `prevops serve` looks for batches, as a cron expression."""
     timezone: Text = "UTC"
     """The time zone of the schedule, such as Europe/Berlin."""
+    timeout: Annotated[Duration, Field(gt=timedelta())] = timedelta(minutes=30)
+    """How long one step of a run, such as reading a batch, may take before it is given up."""
 
     @field_validator("timezone")
     @classmethod

@@ -17,6 +17,7 @@ MISFIT_BATCHES = 2  # failed fit checks in a row that start an alert, unless one
 FITTING_BATCHES = 7  # passed fit checks in a row that end it
 PASSING_AUDITS = 7  # audits in a row that end an alert on the error rates
 MAX_NAMED = 200  # segments that one alert remembers; a ledger entry has limited room
+MAX_DETAIL = 800  # characters of an error in a notice
 
 Kind = Literal[
     "drift",
@@ -28,8 +29,14 @@ Kind = Literal[
     "rates",
     "labels",
     "invalid",
+    "unreadable",
+    "waiting",
+    "copy",
+    "reports",
     "silence",
     "failing",
+    "still-failing",
+    "working",
 ]
 ALARMS: tuple[Kind, ...] = ("drift", "late-drift", "misfit")  # a batch with one has "alerted"
 _UP, _DOWN = "up", "down"
@@ -59,6 +66,7 @@ class Alerts:
     rates: int = 0  # audits that must still pass before moved error rates are news again
     silent: bool = False
     failing: bool = False
+    reports: bool = False  # MLflow refuses the charts or the report
 
     def without_drift(self) -> "Alerts":
         return replace(self, drifting=(), opened=None, calm=0)

@@ -10,6 +10,9 @@ from datetime import datetime
 from prevops._core.alerts import Alerts, Notice
 from prevops._core.judgement import Status
 
+# Stamps that no batch has, for one that could not be read, and for one whose reading timed out.
+READ_AGAIN, READ_LAST = "unreadable", "timed out"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Filed:
@@ -22,6 +25,8 @@ class Filed:
     stamp: str
     labels: str | None = None  # the stamp of its audit labels
     accepted: bool = False
+    model: str | None = None  # the version that it is measured with, unless its rows name one
+    copy_due: bool = False  # its rescaled copy could not be written
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,3 +60,5 @@ class Entry:
     mute_until: datetime | None = None
     note: str = ""  # why someone accepted or muted
     timeline: str | None = None  # the run that is the timeline from here on
+    source: str | None = None  # where the batches are from here on
+    released: str | None = None  # an overdue batch that has become complete, or has gone

@@ -5,10 +5,11 @@ from datetime import datetime, timedelta
 from itertools import pairwise
 
 from prevops._core.alerts import Notice
+from prevops._core.entry import READ_AGAIN, READ_LAST
 from prevops._core.state import Owed, State
 
 _UNKNOWN_RHYTHM = timedelta(days=14)
-_START_OF = {"recovery": "drift", "fits-again": "misfit"}
+_START_OF = {"recovery": "drift", "fits-again": "misfit", "working": "failing"}
 _GAPS = 28  # enough to hold a weekend for daily batches, and a night for hourly ones
 _PATIENCE = 2.5  # one late batch is no alarm, and two missing ones are
 
@@ -38,6 +39,17 @@ def reminder(state: State, now: datetime, interval: timedelta) -> Notice | None:
     return Notice("reminder", state.valid[-1].batch)
 
 
+def health(
+    was_failing: bool, told: datetime | None, failure: str | None, now: datetime, every: timedelta
+) -> Notice | None:
+    """That the monitor has begun to fail, still fails, or works again."""
+    if failure is None:
+        return Notice("working") if was_failing else None
+    if not was_failing:
+        return Notice("failing", detail=failure)
+    return Notice("still-failing", detail=failure) if not told or now - told >= every else None
+
+
 def worth_sending(state: State) -> list[Notice]:
     """What is owed, less what began and ended while the monitor was muted."""
     kept: list[Owed] = []
@@ -46,23 +58,29 @@ def worth_sending(state: State) -> list[Notice]:
         unheard = next((k for k in kept if k.notice.kind == start and _is_unheard(k)), None)
         if unheard:
             kept = [k for k in kept if k.notice.kind != start or k.entry < unheard.entry]
-        else:
-            kept.append(one)
+        elif one.notice.kind != "working" or all(k.notice.kind != "failing" for k in kept):
+            kept.append(one)  # a failure that is still to be told says itself that it is over
     told = [(one, _is_over(one.notice, state)) for one in kept]
     notices = (replace(one.notice, over=over) for one, over in told if not (over and one.muted))
     return list(dict.fromkeys(notices))
 
 
 def _is_unheard(owed: Owed) -> bool:
-    return owed.muted and (owed.opens or owed.notice.kind == "misfit")
+    return owed.muted and (owed.opens or owed.notice.kind != "drift")
 
 
 def _is_over(notice: Notice, state: State) -> bool:
     match notice.kind:
-        case "failing":
+        case "failing" | "still-failing":
             return not state.alerts.failing
         case "silence":
             return not state.alerts.silent
         case "invalid":
             return state.filed[notice.batch or ""].status != "invalid"
+        case "unreadable":
+            return state.filed[notice.batch or ""].stamp not in (READ_AGAIN, READ_LAST)
+        case "copy":
+            return not state.filed[notice.batch or ""].copy_due
+        case "waiting":
+            return notice.batch not in state.overdue
     return False

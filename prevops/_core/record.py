@@ -72,5 +72,10 @@ class Record:
         return (self.audit.problem,) if self.audit and self.audit.problem else ()
 
     @property
+    def model_uri(self) -> str | None:
+        """The version for rows that name none, or else the one with most rows."""
+        return min(self.models, key=lambda m: m.cell is not None).uri if self.models else None
+
+    @property
     def model(self) -> str:
         return " and ".join(model.label for model in self.models)

@@ -41,6 +41,9 @@ class State:
     accept_pending: bool = False  # no batch has been judged since
     timeline: str | None = None
     timeline_stale: bool = False
+    source: str | None = None
+    failure_told: datetime | None = None
+    overdue: set[str] = field(default_factory=set)  # waiting batches that have been announced
 
     def apply(self, entry: Entry) -> None:
         self.started = self.started or entry.at
@@ -52,6 +55,13 @@ class State:
             self.owed.append(Owed(self.entries, notice, self.muted(entry.at), opens))
             if notice.batch and notice.kind in ALARMS:
                 self.alerted.add(notice.batch)
+            if notice.kind == "waiting":
+                self.overdue.add(notice.batch or "")
+            if notice.kind in ("failing", "still-failing"):
+                self.failure_told = entry.at
+        if entry.released:
+            self.overdue.discard(entry.released)
+        self.source = entry.source or self.source
         self.alerts = entry.alerts or self.alerts
         if entry.claim:
             self.claim = entry.claim

@@ -21,6 +21,7 @@ class BatchRange:
 
     start: _Bound | None
     end: _Bound | None
+    model: str | None = None  # in place of the version that each batch was recorded with
 
     def holds(self, batch: Batch) -> bool:
         return (not self.start or _side(batch, self.start) >= 0) and (
@@ -28,11 +29,13 @@ class BatchRange:
         )
 
 
-def batch_range(source: Source, start: str | date | None, end: str | date | None) -> BatchRange:
+def batch_range(
+    source: Source, start: str | date | None, end: str | date | None, model: str | None = None
+) -> BatchRange:
     first, last = _bound(source, start), _bound(source, end)
     if first and last and first.span and last.span and _is_after(first.span[0], last.span):
         raise ConfigError(f"The start, {first.name}, is after the end, {last.name}. Swap them.")
-    return BatchRange(first, last)
+    return BatchRange(first, last, model)
 
 
 def _bound(source: Source, given: str | date | None) -> _Bound | None:

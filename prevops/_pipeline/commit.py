@@ -3,7 +3,14 @@
 import logging
 from dataclasses import replace
 
-from prevops._core.alerts import Alerts, Notice, after_audit, after_batch, after_late_batch
+from prevops._core.alerts import (
+    MAX_DETAIL,
+    Alerts,
+    Notice,
+    after_audit,
+    after_batch,
+    after_late_batch,
+)
 from prevops._core.entry import Entry, Filed
 from prevops._core.record import Record
 from prevops._core.state import State
@@ -14,16 +21,15 @@ from prevops._tracking.metrics import milliseconds, timeline_metrics
 from prevops._tracking.records import commit_record
 
 log = logging.getLogger("prevops")
-_MAX_DETAIL = 800
 
 
 def commit(
     monitor: Monitor,
     record: Record,
     old: Record | None,
+    filed: Filed,
+    also: tuple[Notice, ...],
     *,
-    stamp: str,
-    labels: str | None,
     backfill: bool,
 ) -> bool:
     """False if another process committed something first."""
@@ -32,28 +38,21 @@ def commit(
     unseen = record.batch not in state.filed and state.is_newest(record.batch, record.time)
     quiet = backfill and not (unseen and state.watching)
     alerts, notices = (_recomputed(state, record), ()) if quiet else _owed(monitor, record, old)
+    if record.batch in monitor.unread:  # `also` tells of it, and only once
+        notices = ()
     if record.batch not in state.filed:
         alerts = replace(alerts, silent=False)
     entry = Entry(
         at=now(),
         redraw=_needs_redraw(state, record, old),
         backfill=backfill,
-        notices=notices,
+        notices=notices + also,
         alerts=None if alerts == state.alerts else alerts,
     )
 
     def entry_for(run: str) -> Entry:
-        monitor.written[run] = record, notices
-        filed = Filed(
-            batch=record.batch,
-            time=record.time,
-            run=run,
-            status=record.status,
-            stamp=stamp,
-            labels=labels,
-            accepted=record.accepted,
-        )
-        return replace(entry, filed=filed)
+        monitor.written[run] = record
+        return replace(entry, filed=replace(filed, run=run))
 
     if not commit_record(monitor.ledger, record, batch_note(record), entry_for):
         return False
@@ -85,7 +84,7 @@ def _owed(
         notices = after_late_batch(alerts, judgement, known)
     audit, old_audit = record.audit, old.audit if old else None
     if audit and audit.problem and audit.problem != (old_audit and old_audit.problem):
-        notices += (Notice("labels", record.batch, audit.problem[:_MAX_DETAIL]),)
+        notices += (Notice("labels", record.batch, audit.problem[:MAX_DETAIL]),)
     if record.rates and record.rates.moved is not None:
         alerts, moved = after_audit(alerts, record.batch, record.rates.moved)
         notices += moved

@@ -1,4 +1,4 @@
-"""An operator's two decisions. Each is an entry in the ledger."""
+"""An operator's decisions. Each is an entry in the ledger."""
 
 from datetime import datetime
 
@@ -8,6 +8,7 @@ from prevops._core.errors import PrevopsError
 from prevops._core.record import Record
 from prevops._pipeline.measure import model_finder
 from prevops._pipeline.monitor import Monitor, now, started_ledger
+from prevops._pipeline.origin import location
 from prevops._pipeline.sequence import summarise
 from prevops._tracking.client import answering
 from prevops._tracking.ledger import Ledger
@@ -21,6 +22,13 @@ def accept(config: Config, note: str = "") -> Record | None:
     ledger = _commit(config, Entry(at=now(), accept=True, note=note[:_MAX_NOTE]))
     with answering():
         return latest_record(ledger)
+
+
+def accept_source(config: Config, note: str = "") -> str:
+    """Let the config's source continue the records, whatever it holds. Returns where it is."""
+    place = location(config.source)
+    _commit(config, Entry(at=now(), source=place, note=note[:_MAX_NOTE]))
+    return place
 
 
 def mute(config: Config, until: datetime, note: str = "") -> None:

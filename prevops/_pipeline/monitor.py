@@ -4,10 +4,9 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from prevops._config.monitor import Config
-from prevops._core.alerts import Notice
 from prevops._core.errors import PrevopsError
 from prevops._core.record import Record
-from prevops._pipeline.measure import FindModel, model_finder
+from prevops._pipeline.measure import Copies, FindModel, model_finder
 from prevops._tracking import links
 from prevops._tracking.artifacts import CHART, REPORT
 from prevops._tracking.client import answering, connect
@@ -19,21 +18,19 @@ class Monitor:
     config: Config
     ledger: Ledger
     find_model: FindModel
-    written: dict[str, tuple[Record, tuple[Notice, ...]]] = field(default_factory=dict)  # by run
+    location: str = ""  # of the config's source
+    chosen_model: str | None = None  # a backfill's, for every batch
+    copies: Copies = field(default_factory=Copies)
+    written: dict[str, Record] = field(default_factory=dict)  # by run
+    unread: dict[str, PrevopsError] = field(default_factory=dict)  # by batch
+    problems: list[PrevopsError] = field(default_factory=list)  # they fail the run and stop nothing
 
     @property
     def recorded(self) -> dict[str, Record]:
         """What this run committed, by batch."""
-        return {record.batch: record for record, _ in self._committed()}
-
-    @property
-    def raised(self) -> list[Notice]:
-        return [notice for _, notices in self._committed() for notice in notices]
-
-    def _committed(self) -> list[tuple[Record, tuple[Notice, ...]]]:
         # Only the ledger knows: a commit can succeed although its answer was lost.
         runs = set(self.ledger.state.runs.values())
-        return [written for run, written in self.written.items() if run in runs]
+        return {record.batch: record for run, record in self.written.items() if run in runs}
 
 
 def now() -> datetime:

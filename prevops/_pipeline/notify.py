@@ -2,18 +2,23 @@
 
 import json
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
+from functools import partial
+from pathlib import Path
 from time import sleep
+
+from filelock import FileLock
 
 from prevops._config.monitor import Config
 from prevops._config.secrets import scrub
 from prevops._config.slack import Slack
-from prevops._core.alerts import Notice
+from prevops._core.alerts import MAX_DETAIL, Notice
 from prevops._core.entry import Claim, Delivery, Entry
 from prevops._core.errors import PrevopsError
-from prevops._core.overdue import reminder, silence, worth_sending
+from prevops._core.fingerprint import digest
+from prevops._core.overdue import health, reminder, silence, worth_sending
 from prevops._core.state import State
 from prevops._pipeline.machine import memo, sole_sender
 from prevops._pipeline.monitor import Monitor, addresses, now
@@ -29,31 +34,61 @@ _OPENING = ("drift", "misfit")
 _FOLLOWING = ("reminder", "recovery", "fits-again")
 
 
-def notify(monitor: Monitor, failure: PrevopsError | None) -> None:
+def notify(
+    monitor: Monitor, failure: PrevopsError | None, overdue: Mapping[str, str] | None
+) -> None:
+    """`overdue` has the reason of each batch that waits in vain. None if the listing failed."""
     config, ledger = monitor.config, monitor.ledger
-    memo(config, "failing").unlink(missing_ok=True)
-    _append_if_due(ledger, lambda state: _health(state, failure))
+    _append_if_due(ledger, lambda state: _health(state, config, failure))
+    _failure_memo(config).unlink(missing_ok=True)  # the ledger has taken over
+    if overdue is not None:
+        for batch in sorted({*overdue, *ledger.state.overdue}):
+            _append_if_due(ledger, partial(_waiting, batch, overdue.get(batch)))
     if failure is None:
         _append_if_due(ledger, lambda state: _silence(state, config))
-    if config.slack is None:
-        _append_if_due(ledger, _nobody_to_tell)
-        return
-    secret_of(config.slack)  # a missing secret must show today, not on the day of an alert
-    if failure is None:
+    if failure is None and config.slack:
         _append_if_due(ledger, lambda state: _reminder(state, config))
-    if ledger.state.owed:
-        with sole_sender(config) as machine:
-            _deliver(monitor, config.slack, machine)
+    _dispatch(monitor)
 
 
-def notify_without_mlflow(config: Config, failure: PrevopsError) -> None:
+def notify_of_reports(monitor: Monitor, refusal: PrevopsError | None) -> None:
+    def due(state: State) -> Entry | None:
+        notices = (Notice("reports", detail=_detail(refusal)),) if refusal else ()
+        alerts = replace(state.alerts, reports=bool(refusal))
+        return None if alerts == state.alerts else Entry(at=now(), notices=notices, alerts=alerts)
+
+    _append_if_due(monitor.ledger, due)
+    if refusal:
+        _dispatch(monitor)
+
+
+def notify_without_ledger(
+    config: Config, failure: PrevopsError, state: State, raised: list[Notice]
+) -> None:
     """With no ledger to write in, only this machine can remember that it has said so."""
-    if config.slack is None:
-        return
-    with sole_sender(config):
-        if not (told := memo(config, "failing")).exists():
-            send(config.slack, compose(config.name, [_failing(failure)], {}))
-            told.touch()
+    file = _failure_memo(config)
+    with FileLock(f"{file}.lock"):
+        told = _told_by_machine(config)
+        if state.alerts.failing and not state.owed:
+            told = max(filter(None, (told, state.failure_told)), default=None)
+        notice = health(told is not None, told, _detail(failure), now(), config.alerts.remind_every)
+        if notice and not state.muted(now()):
+            raised.append(notice)
+            if config.slack:
+                send(config.slack, compose(config.name, [notice], {}))
+            file.write_text(now().isoformat())
+
+
+def _failure_memo(config: Config) -> Path:
+    # Two configs may share a name by mistake, and one's success is no all-clear for the other.
+    return memo(config, f"failing-{digest(config.source.path or config.source.table)}")
+
+
+def _told_by_machine(config: Config) -> datetime | None:
+    try:
+        return datetime.fromisoformat(_failure_memo(config).read_text())
+    except (FileNotFoundError, ValueError):
+        return None
 
 
 def _append_if_due(ledger: Ledger, due: Callable[[State], Entry | None]) -> None:
@@ -61,15 +96,35 @@ def _append_if_due(ledger: Ledger, due: Callable[[State], Entry | None]) -> None
         continue
 
 
-def _failing(failure: PrevopsError) -> Notice:
-    return Notice("failing", detail=scrub(failure)[:800])
+def _detail(error: PrevopsError) -> str:
+    return scrub(error)[:MAX_DETAIL]
 
 
-def _health(state: State, failure: PrevopsError | None) -> Entry | None:
-    if state.alerts.failing == (failure is not None):
+def _health(state: State, config: Config, failure: PrevopsError | None) -> Entry | None:
+    was_failing = state.alerts.failing or (not failure and bool(_told_by_machine(config)))
+    detail = _detail(failure) if failure else None
+    notice = health(was_failing, state.failure_told, detail, now(), config.alerts.remind_every)
+    if notice is None or (notice.kind == "still-failing" and state.owed):
         return None
-    notices = (_failing(failure),) if failure else ()
-    return Entry(at=now(), notices=notices, alerts=replace(state.alerts, failing=bool(notices)))
+    return Entry(at=now(), notices=(notice,), alerts=replace(state.alerts, failing=bool(failure)))
+
+
+def _waiting(batch: str, reason: str | None, state: State) -> Entry | None:
+    if reason is None:
+        return Entry(at=now(), released=batch) if batch in state.overdue else None
+    notice = Notice("waiting", batch, scrub(reason)[:MAX_DETAIL])
+    return None if batch in state.overdue else Entry(at=now(), notices=(notice,))
+
+
+def _dispatch(monitor: Monitor) -> None:
+    config = monitor.config
+    if config.slack is None:
+        _append_if_due(monitor.ledger, _nobody_to_tell)
+        return
+    secret_of(config.slack)  # a missing secret must show today, not on the day of an alert
+    if monitor.ledger.state.owed:
+        with sole_sender(config) as machine:
+            _deliver(monitor, config.slack, machine)
 
 
 def _silence(state: State, config: Config) -> Entry | None:
@@ -122,7 +177,7 @@ def _send_claimed(monitor: Monitor, slack: Slack, machine: str) -> None:
 def _send(monitor: Monitor, slack: Slack, notices: Sequence[Notice]) -> Delivery:
     ledger, state = monitor.ledger, monitor.ledger.state
     lead = lead_of(notices)
-    named = [state.filed[notice.batch] for notice in notices if notice.batch]
+    named = [state.filed[notice.batch or ""] for notice in notices if notice.batch in state.filed]
     records = {record.batch: record for record in read_records(ledger, named)}
     latest = latest_record(ledger)
     links = addresses(monitor, lead.batch)

@@ -2,33 +2,44 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from prevops._batches.find import Batch, find_batches
+from prevops._batches.find import Batch, Listing, find_batches
 from prevops._batches.labels import label_stamps
 from prevops._batches.rewrite import check_output
 from prevops._config.monitor import Config
-from prevops._config.secrets import without_secrets
 from prevops._core.alerts import ALARMS, Notice
-from prevops._core.errors import InvalidBatch, PrevopsError
+from prevops._core.entry import READ_LAST
+from prevops._core.errors import (
+    InvalidBatch,
+    PrevopsError,
+    TimedOut,
+    Unavailable,
+    Unexpected,
+    timed_out,
+)
 from prevops._core.record import Record
+from prevops._core.state import State
 from prevops._pipeline.batch_range import BatchRange
+from prevops._pipeline.guard import guarded
 from prevops._pipeline.intake import needs_work, take_in
 from prevops._pipeline.measure import outdated
 from prevops._pipeline.monitor import Monitor, addresses, now, open_monitor, pages
-from prevops._pipeline.notify import notify, notify_without_mlflow
+from prevops._pipeline.notify import notify, notify_of_reports, notify_without_ledger
+from prevops._pipeline.origin import OtherSource, claim_source, location
 from prevops._pipeline.pictures import log_charts
 from prevops._pipeline.reports import log_reports
 from prevops._reports.markdown import timeline_note
 from prevops._reports.remarks import remarks
-from prevops._tracking.client import MlflowDown, answering, timed_out
+from prevops._tracking.client import MlflowDown, MlflowRefused, answering
 from prevops._tracking.drafts import settle_all
 from prevops._tracking.records import latest_record
 from prevops._tracking.timeline import describe, update_timeline
 
 log = logging.getLogger("prevops")
+_LOGGED_ERRORS = 10
 _BATCHES_PER_STEP = 30  # when catching up: a Prefect task costs as much as a small batch does
 
 # Runs a named piece of work and returns its result. It may call the work again after a fault.
@@ -51,77 +62,127 @@ def directly(name: str, work: Callable[[], Any]) -> Any:
     return work()
 
 
-def run_once(config: Config, step: Step = directly, backfill: BatchRange | None = None) -> Outcome:
-    """Record what is new and send what is owed. A backfill records its range and sends nothing."""
-    errors: list[PrevopsError] = []
+@dataclass
+class _Steps:
+    """Runs the steps of one run, and keeps what went wrong."""
 
-    def attempt(name: str, work: Callable[[], Any]) -> Any:
-        if any(isinstance(error, MlflowDown) for error in errors):
+    config: Config
+    step: Step
+    errors: list[PrevopsError] = field(default_factory=list)
+    cut_off: PrevopsError | None = None  # why the ledger is of no further use
+
+    def __call__(
+        self, name: str, work: Callable[[], Any], fatal: Any = MlflowDown | OtherSource
+    ) -> Any:
+        if self.cut_off:
             return None
         try:
-            return step(name, partial(_guarded, work))
+            return self.step(name, partial(_guarded, self.config, f'The step "{name}"', work))
         except PrevopsError as error:
-            errors.append(error)
+            self.errors.append(error)
+            if isinstance(error, fatal):
+                self.cut_off = error
             return None
 
-    monitor: Monitor | None = attempt("open", partial(open_monitor, config))
-    outcome = Outcome()
+
+def run_once(config: Config, step: Step = directly, backfill: BatchRange | None = None) -> Outcome:
+    """Record what is new and send what is owed. A backfill records its range and sends nothing."""
+    attempt = _Steps(config, step)
+    monitor: Monitor | None = attempt("open", partial(open_monitor, config), PrevopsError)
+    outcome, problems = Outcome(), []
     if monitor:
-        outcome = _work_through(monitor, attempt, errors, backfill)
-    cut_off = next((e for e in errors if not monitor or isinstance(e, MlflowDown)), None)
-    if cut_off and not backfill:
-        _warn_on_failure("Telling Slack", partial(notify_without_mlflow, config, cut_off))
-    for later in errors[1:]:
+        outcome = _work_through(monitor, attempt, backfill)
+        problems = [*monitor.unread.values(), *monitor.problems, *monitor.copies.failed.values()]
+    if attempt.cut_off and not backfill:
+        state = monitor.ledger.state if monitor else State()
+        tell = partial(notify_without_ledger, config, attempt.cut_off, state, outcome.notices)
+        _warn_on_failure(config, "Telling Slack", tell)
+    errors = [*attempt.errors, *problems]
+    for later in errors[1:_LOGGED_ERRORS]:
         log.error("%s", later)
     outcome.error = errors[0] if errors else invalid_batches(outcome.records)
     return outcome
 
 
-def _work_through(
-    monitor: Monitor, attempt: Step, errors: list[PrevopsError], backfill: BatchRange | None
-) -> Outcome:
-    batches, labels = attempt("find batches", partial(_find, monitor.config)) or ({}, {})
-    due = [
-        batch
-        for batch in batches.values()
-        if (
-            backfill.holds(batch)
-            if backfill
-            else needs_work(monitor, batch, labels.get(batch.name))
-        )
-    ]
-    if backfill and batches and not due:
-        log.warning("No batch lies in that range.")
+def _work_through(monitor: Monitor, attempt: _Steps, backfill: BatchRange | None) -> Outcome:
+    config = monitor.config
+    monitor.chosen_model = backfill.model if backfill else None
+    found: Listing = attempt("find batches", partial(_find, monitor)) or Listing(())
+    batches = {batch.name: batch for batch in found.ready}
+    labels = {}
+    if config.labels and batches:
+        labels = attempt("find labels", partial(label_stamps, config.labels)) or {}
+    due = _due(monitor, batches, labels, backfill)
     size = 1 if len(due) <= _BATCHES_PER_STEP else _BATCHES_PER_STEP
+    failed_before = len(attempt.errors)
     for group in (due[at : at + size] for at in range(0, len(due), size)):
         name = f"record {group[0].name}" + (f" to {group[-1].name}" if group[1:] else "")
-        attempt(name, partial(_record, monitor, group, labels, backfill is not None))
-        if errors:
+        attempt(name, partial(_record, monitor, group, batches, labels, backfill is not None))
+        if attempt.errors[failed_before:]:
             break  # later batches are judged from this one
-    redrawn = attempt("update timeline", partial(_update_timeline, monitor))
+    if len(due) > 1 and all(b.name in monitor.unread for b in (*due, found.ready[-1])):
+        attempt.errors.append(
+            Unavailable(f"No batch could be read. {monitor.unread[due[-1].name]}")
+        )
+    redrawn = attempt("update timeline", partial(_update_timeline, monitor), MlflowDown | TimedOut)
     if not backfill:
-        attempt("notify", partial(notify, monitor, errors[0] if errors else None))
-    attempt("report", partial(_report, monitor, {} if backfill else batches, bool(redrawn)))
+        tell = partial(notify, monitor, next(iter(attempt.errors), None), {})
+        attempt("notify", tell, MlflowDown | MlflowRefused | TimedOut | Unexpected)
+    attempt("report", partial(_report, monitor, None if backfill else batches, bool(redrawn)))
     records = list(monitor.recorded.values())
     links = addresses(monitor, records[-1].batch if records else None)
-    return Outcome(records, monitor.raised, links)
+    return Outcome(records, monitor.ledger.raised, links)
 
 
-def _find(config: Config) -> tuple[dict[str, Batch], dict[str, str]]:
+def listing(config: Config) -> Listing:
+    return find_batches(config.source, now())
+
+
+def _find(monitor: Monitor) -> Listing:
+    config, state = monitor.config, monitor.ledger.state
     if config.rescaled.path:
         check_output(config.source, config.rescaled.path)
-    listing = find_batches(config.source, now())
-    for name, reason in listing.waiting[-5:]:
+    found = listing(config)
+    for name, reason in found.waiting[-5:]:
         log.info("Batch %s waits: %s", name, reason)
-    if not listing.ready and not listing.waiting:
+    if not found.ready and not found.waiting:
         log.warning("No batch matches %s.", config.source.path or config.source.table)
-    labels = label_stamps(config.labels) if config.labels else {}
-    return {batch.name: batch for batch in listing.ready}, labels
+    monitor.location = location(config.source)
+    moved = state.source not in (None, monitor.location)
+    if moved and state.valid and state.valid[-1].batch in dict(found.waiting):
+        return replace(found, ready=())  # the copy cannot be compared until it is complete
+    if found.ready:
+        claim_source(monitor, {batch.name: batch for batch in found.ready})
+    return found
 
 
-def _record(monitor: Monitor, group: list[Batch], labels: dict[str, str], backfill: bool) -> None:
+def _due(
+    monitor: Monitor, batches: dict[str, Batch], labels: dict[str, str], backfill: BatchRange | None
+) -> list[Batch]:
+    if backfill:
+        due = [batch for batch in batches.values() if backfill.holds(batch)]
+        if batches and not due:
+            log.warning("No batch lies in that range.")
+        return due
+    hung = {f.batch for f in monitor.ledger.state.filed.values() if f.stamp == READ_LAST}
+    due = [b for b in batches.values() if needs_work(monitor, b, labels.get(b.name))]
+    return sorted(due, key=lambda batch: batch.name in hung)
+
+
+def _record(
+    monitor: Monitor,
+    group: list[Batch],
+    batches: dict[str, Batch],
+    labels: dict[str, str],
+    backfill: bool,
+) -> None:
     for batch in group:
-        take_in(monitor, batch, labels.get(batch.name), backfill=backfill)
+        hung = [
+            error for error in (*monitor.unread.values(), *monitor.problems) if timed_out(error)
+        ]
+        if len(hung) > 1:  # the next run starts with the batches that are left
+            raise TimedOut(f"Reading timed out twice, so the run stopped. {hung[-1]}")
+        take_in(monitor, batch, batches, labels.get(batch.name), backfill=backfill)
 
 
 def _update_timeline(monitor: Monitor) -> bool:
@@ -130,16 +191,24 @@ def _update_timeline(monitor: Monitor) -> bool:
     return was_behind
 
 
-def _report(monitor: Monitor, batches: dict[str, Batch], redrawn: bool) -> None:
+def _report(monitor: Monitor, batches: dict[str, Batch] | None, redrawn: bool) -> None:
+    """`batches` is None in a backfill, which makes no Evidently report and sends nothing."""
     parts = {"The summary": partial(summarise, monitor)}
     if redrawn or monitor.recorded:
         parts["The chart"] = partial(log_charts, monitor)
     if batches and monitor.recorded:
         parts["The Evidently report"] = partial(log_reports, monitor, batches)
+    refusal = None
     for what, work in parts.items():
-        failure = _warn_on_failure(what, work)
-        if failure and timed_out(failure):
+        failure = _warn_on_failure(monitor.config, what, work)
+        if timed_out(failure):
             return
+        if isinstance(failure, MlflowDown | MlflowRefused):
+            refusal = failure
+    if batches and monitor.recorded:
+        _warn_on_failure(
+            monitor.config, "Telling Slack", partial(notify_of_reports, monitor, refusal)
+        )
 
 
 def summarise(monitor: Monitor) -> None:
@@ -151,24 +220,17 @@ def summarise(monitor: Monitor) -> None:
     describe(ledger, timeline_note(latest, remarks(state, now()), links))
 
 
-def _warn_on_failure(what: str, work: Callable[[], Any]) -> PrevopsError | None:
+def _warn_on_failure(config: Config, what: str, work: Callable[[], Any]) -> PrevopsError | None:
     try:
-        _guarded(work)
+        _guarded(config, what, work)
     except PrevopsError as error:
         log.warning("%s failed. %s", what, error)
         return error
     return None
 
 
-def _guarded(work: Callable[[], Any]) -> Any:
-    """Only a PrevopsError gets out, so that no other library's error can carry a secret."""
-    try:
-        with answering():
-            return work()
-    except PrevopsError:
-        raise
-    except Exception as error:
-        raise without_secrets(error) from None
+def _guarded(config: Config, what: str, work: Callable[[], Any]) -> Any:
+    return guarded(config.timeout, what, answering()(work))
 
 
 def invalid_batches(records: list[Record]) -> InvalidBatch | None:

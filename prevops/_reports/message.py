@@ -16,14 +16,14 @@ from prevops._reports import words
 MAX_LISTED = 10
 _HEADER, _SECTION, _FIELD = 150, 3000, 2000  # Slack's limits, in characters
 _URGENCY: tuple[tuple[Kind, ...], ...] = (
-    ("failing",),
+    ("failing", "still-failing"),
     ("drift", "recovery", "reminder", "misfit"),
     ("late-drift",),
     ("rates",),
-    ("invalid",),
+    ("invalid", "unreadable", "waiting"),
     ("silence",),
-    ("labels",),
-    ("fits-again",),
+    ("labels", "copy", "reports"),
+    ("fits-again", "working"),
 )
 _MISFIT = (
     "The model or its inputs have changed, so validation's error rates no longer hold. The "
@@ -37,7 +37,12 @@ _ADVICE: dict[Kind, str] = {
     "rates": "Estimates without audit labels are biased until the model is validated again.",
     "invalid": "Later batches are not held up. This one is read again once it is mended.",
     "silence": "Check the job that writes the batches. `prevops check` lists those it can see.",
-    "failing": "The true rate is not being watched. This message is not repeated.",
+    "unreadable": "Later batches are not held up. Each run tries this one again.",
+    "waiting": "Other batches are not held up. Check the job that writes this one.",
+    "copy": "Batches are still measured and alerted on. Each run tries the missing copies again.",
+    "reports": "Batches are still measured and alerted on.",
+    "failing": "The true rate is not being watched. You will be told when it is again.",
+    "still-failing": "The true rate is not being watched. `prevops check` helps to find the cause.",
 }
 
 
@@ -74,7 +79,7 @@ def compose(
     blocks: list[dict[str, Any]] = [{"type": "header", "text": _plain(title, _HEADER)}]
     blocks += _section([] if fits_header else [title])
     advice = None if lead.over else _ADVICE.get(lead.kind)
-    if lead.kind in ("failing", "invalid", "labels"):
+    if lead.detail and lead.kind != "silence":
         blocks += _section([lead.detail])
     elif record and record.judgement and lead.kind != "silence":
         fields = [_plain(f"{k}\n{v}", _FIELD) for k, v in words.facts(record).items()]
@@ -111,7 +116,9 @@ def _others(notices: Sequence[Notice], records: Mapping[str, Record]) -> list[st
 
 def _line(notice: Notice, records: Mapping[str, Record]) -> str:
     said = words.headline(notice, records.get(notice.batch or ""))
-    return f"• {said}: {notice.detail}" if notice.kind in ("invalid", "labels") else f"• {said}"
+    return (
+        f"• {said}: {notice.detail}" if notice.detail and notice.kind != "silence" else f"• {said}"
+    )
 
 
 def _section(lines: Sequence[str]) -> list[dict[str, Any]]:

@@ -16,6 +16,8 @@ def remarks(state: State, now: datetime) -> list[str]:
         "Scores have stopped fitting validation.": alerts.misfit,
         "Audits show that the model's error rates have moved.": alerts.rates,
         f"Invalid batches ({len(invalid)}): {', '.join(invalid[-5:])}.": invalid,
+        f"Not being read: {', '.join(sorted(state.overdue)[-5:])}.": state.overdue,
+        "Some rescaled copies are still to be written.": any(f.copy_due for f in state.valid),
         "A message is waiting to be sent.": state.owed,
     }
     lines = [line for line, holds in said.items() if holds]

@@ -57,10 +57,27 @@ def headline(notice: Notice, record: Record | None) -> str:
     """What changed, by how much and since when, to follow the monitor's name."""
     judgement = record.judgement if record else None
     match notice.kind:
+        case "failing" | "still-failing" if notice.over:
+            return "the monitor failed, and works again"
         case "failing":
-            return (
-                "the monitor failed, and works again" if notice.over else "the monitor is failing"
-            )
+            return "the monitor is failing"
+        case "still-failing":
+            return "the monitor is still failing"
+        case "working":
+            return "the monitor works again"
+        case "waiting" if notice.over:
+            return f"{notice.batch} was held up, and is not any more"
+        case "unreadable" if notice.over:
+            return f"batch {notice.batch} was held up, and has been read since"
+        case "unreadable":
+            return f"batch {notice.batch} could not be read"
+        case "waiting":
+            return f"{notice.batch} is not being read"
+        case "copy":
+            outcome = "was written late" if notice.over else "could not be written"
+            return f"the rescaled copy of batch {notice.batch} {outcome}"
+        case "reports":
+            return "MLflow did not take the charts or the report"
         case "silence" if notice.over:
             return f"batches stopped at {notice.detail}, and are arriving again"
         case "invalid" if notice.over:

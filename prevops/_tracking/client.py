@@ -15,7 +15,7 @@ from requests import RequestException
 from sqlalchemy.exc import SQLAlchemyError
 
 from prevops._config.secrets import scrub
-from prevops._core.errors import ConfigError, PrevopsError, Unavailable
+from prevops._core.errors import ConfigError, Outage, PrevopsError
 from prevops._core.fingerprint import digest
 
 _SQLITE = "sqlite:///"
@@ -32,13 +32,12 @@ _SETTINGS = {
 }
 
 
-class MlflowDown(Unavailable):
+class MlflowDown(Outage):
     """MLflow did not answer, so nothing can be recorded."""
 
 
-def timed_out(error: Exception) -> bool:
-    """Asking again after such an error would mean another long wait."""
-    return "timed out" in str(error) or "timeout" in str(error)
+class MlflowRefused(PrevopsError):
+    """MLflow answered with a refusal, such as for a missing permission or a full quota."""
 
 
 @contextmanager
@@ -51,9 +50,9 @@ def answering() -> Iterator[None]:
     except (MlflowException, RequestException, SQLAlchemyError) as error:
         said = scrub(error).split("\n[SQL:")[0].strip()[:500]
         if isinstance(error, MlflowException) and error.error_code not in _PASSING:
-            raise PrevopsError(f"MLflow refused a request: {said}") from None
+            raise MlflowRefused(f"MLflow refused a request: {said}") from None
         raise MlflowDown(
-            f"MLflow is not answering. Check that it runs, and the tracking URI. ({said})"
+            f"MLflow is not answering, or takes no writes. Check it, and the tracking URI. ({said})"
         ) from None
     finally:
         for name in added:

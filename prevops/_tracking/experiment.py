@@ -7,8 +7,8 @@ from mlflow import MlflowClient
 from mlflow.entities import Experiment, Run
 from mlflow.exceptions import MlflowException
 
-from prevops._core.errors import PrevopsError
-from prevops._tracking.client import artifact_folder, timed_out
+from prevops._core.errors import PrevopsError, timed_out
+from prevops._tracking.client import artifact_folder
 
 ROLE = "prevops.role"
 NOTE = "mlflow.note.content"
@@ -94,6 +94,6 @@ def repeat_on_collision(write: Callable[[], object]) -> None:
             write()
             return
         except MlflowException as error:
-            if "IntegrityError" not in str(error) and "UniqueViolation" not in str(error):
+            if error.error_code != "BAD_REQUEST":  # MLflow's code for a violated constraint
                 raise
     write()

@@ -17,7 +17,7 @@ from prevops._core.errors import PrevopsError
 from prevops._core.histogram import Histogram
 from prevops._core.record import Record
 
-FORMAT = 1
+FORMAT = 2
 PARAM_LENGTH = 6000  # MLflow cuts a longer value, silently
 _VERSION = "prevops.format"
 _PIECE = "prevops.record."

@@ -5,17 +5,18 @@ the next number therefore knows that it has seen every earlier entry, and that n
 acted on the same state. There is no lock, so a killed process holds nobody up.
 """
 
+import json
 import uuid
 from dataclasses import dataclass, field
 
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
+from prevops._core.alerts import Notice
 from prevops._core.entry import Entry
-from prevops._core.errors import PrevopsError
+from prevops._core.errors import PrevopsError, timed_out
 from prevops._core.record import Record
 from prevops._core.state import State
-from prevops._tracking.client import timed_out
 from prevops._tracking.experiment import create_ledger, find_ledger, get_run, is_active
 from prevops._tracking.formats import entry_from, entry_text
 
@@ -28,6 +29,7 @@ class Ledger:
     state: State = field(default_factory=State)
     records: dict[str, Record | None] = field(default_factory=dict)  # those read so far, by run
     writer: str = field(default_factory=lambda: uuid.uuid4().hex[:8])
+    raised: list[Notice] = field(default_factory=list)  # by this writer
 
     def refresh(self) -> dict[str, str]:
         """Take in what others have written."""
@@ -40,7 +42,9 @@ class Ledger:
             )
         params: dict[str, str] = run.data.params
         while text := params.get(_key(self.state.entries)):
-            self.state.apply(entry_from(text))
+            self.state.apply(entry := entry_from(text))
+            if json.loads(text)["writer"] == self.writer:  # a commit whose answer was lost
+                self.raised += entry.notices
         return params
 
     def append(self, entry: Entry) -> bool:
@@ -53,6 +57,7 @@ class Ledger:
                 raise
             return found == text
         self.state.apply(entry)
+        self.raised += entry.notices
         return True
 
 

@@ -14,7 +14,7 @@ from mlflow import MlflowClient
 from numpy.typing import ArrayLike
 
 from prevops._config.secrets import scrub
-from prevops._core.errors import ConfigError, InputError, Unavailable
+from prevops._core.errors import ConfigError, InputError, Outage
 from prevops._core.evidence import Evidence
 from prevops._core.evidence_from import evidence_from_scores
 from prevops._core.validation import Validation, validation_of
@@ -114,7 +114,7 @@ def _read(client: MlflowClient, found: Located, root: str) -> Evidence:
                 f"{root}/{ARTIFACT}", dst_path=folder, tracking_uri=client.tracking_uri
             )
         except Exception as error:  # each artifact store has errors of its own
-            raise Unavailable(
+            raise Outage(
                 f"The validation results of {found.label} could not be fetched from {where}. "
                 f"Check that this machine can reach MLflow's artifacts. ({scrub(error)[:300]})"
             ) from None

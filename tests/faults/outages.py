@@ -14,6 +14,7 @@ class Outages:
     def __init__(self, url):
         self.url = url
         self.calm = self.length = self.failed = 0
+        self.refuse = None  # a status for every write
         self.chance = random.Random(0)
 
     def next_fault(self):
@@ -35,7 +36,9 @@ def unreliable(server):
             if fault == "drop the request" or len(body) < length:
                 return
             status, content = 503, b"down"
-            if fault != "answer 503":
+            if outages.refuse and self.command != "GET" and "search" not in self.path:
+                status, content = outages.refuse, b"no"
+            elif fault != "answer 503":
                 with contextlib.closing(HTTPConnection(urlsplit(server).netloc)) as upstream:
                     upstream.request(self.command, self.path, body, dict(self.headers))
                     answer = upstream.getresponse()

@@ -60,7 +60,7 @@ class World:
         elif action == "copy" and self.frames.get(day(number)) is not None:
             self.site.write(number, self.frames[day(number)])
         elif day(number) not in self.frames:
-            self.site.path(number).write_bytes(b"PAR1 cut short")
+            self.site.spoil(number)
             self.frames[day(number)] = None
 
     def race(self, *kills):

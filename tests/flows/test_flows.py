@@ -91,6 +91,29 @@ def test_a_run_shows_its_steps_a_summary_and_an_event(api, site, slack):
     assert len(slack.messages) == 1
 
 
+def test_every_kind_of_alert_emits_an_event(api, site):
+    site.arrive(HIGH, NORMAL, NORMAL)
+    site.spoil(2)
+    good = site.settings["model"]
+    for model in ({"uri": "models:/fraud@nobody"}, good):
+        site.configure(model=model)
+        with pytest.raises(prevops.PrevopsError):
+            flows.monitor(site.config)
+    ours = {"resource": {"labels": {"prefect.resource.name": site.settings["name"]}}}
+
+    def five():
+        events = ask(api, "events", filter=ours)["events"]
+        return len(events) == 5 and {e["event"]: e["payload"]["batch"] for e in events}
+
+    assert wait_for(five, "the events", 60) == {
+        "prevops.failing": None,
+        "prevops.drift": day(0),
+        "prevops.recovery": day(1),
+        "prevops.invalid": day(2),
+        "prevops.working": None,
+    }
+
+
 def test_only_passing_faults_are_retried(api, site, slack):
     site.arrive(HIGH)
     slack.script = [503] * 3

@@ -44,6 +44,7 @@ def test_no_field_of_a_record_or_an_entry_is_lost():
         assert holds(unpacked(record_params(record_from(params))), unpacked(params))
     for text in sample()["ledger"].values():
         stored = json.loads(text)
+        del stored["format"]
         assert holds(json.loads(entry_text(entry_from(text), stored["writer"])), stored)
 
 
@@ -78,6 +79,6 @@ def test_the_monitor_goes_on_from_a_stored_baseline(site, slack):
 
 def test_a_newer_format_is_refused():
     with pytest.raises(prevops.PrevopsError, match="Upgrade prevops"):
-        entry_from('{"format": 2}')
+        entry_from('{"format": 99}')
     with pytest.raises(prevops.PrevopsError, match="Upgrade prevops"):
-        record_from({"prevops.format": "2"})
+        record_from({"prevops.format": "99"})

@@ -1,13 +1,13 @@
 """What Slack hears, and that it hears it whatever goes wrong."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 import pytest
 
 import prevops
 from prevops._cli import main
 from prevops._core.entry import Claim, Entry
-from prevops._pipeline import monitor, notify
+from prevops._pipeline import notify
 from prevops._tracking.client import MlflowDown
 from prevops._tracking.ledger import Ledger, existing_ledger
 from tests.servers import free_port
@@ -20,20 +20,6 @@ def pauses(monkeypatch):
     taken = []
     monkeypatch.setattr("prevops._reports.slack.sleep", taken.append)
     return taken
-
-
-@pytest.fixture
-def wait(monkeypatch):
-    """Moves the monitor's clock on."""
-    ahead = []
-
-    class Clock(datetime):
-        @classmethod
-        def now(cls, zone):
-            return datetime.now(zone) + sum(ahead, timedelta())
-
-    monkeypatch.setattr(monitor, "datetime", Clock)
-    return lambda **span: ahead.append(timedelta(**span))
 
 
 def command(site, name, *flags):
@@ -154,6 +140,7 @@ def test_a_monitor_that_never_saw_a_batch_says_so(site, slack, wait):
 
 def test_a_failing_monitor_is_told_once_for_each_spell(site, slack):
     good, bad = site.settings["model"], {"uri": "models:/fraud@nobody"}
+    told = ["the monitor is failing", "the monitor works again"]
     for spell in (1, 2):
         site.configure(model=bad)
         site.arrive(NORMAL)
@@ -162,7 +149,7 @@ def test_a_failing_monitor_is_told_once_for_each_spell(site, slack):
                 site.run()
         site.configure(model=good)
         assert len(site.run()) == 1
-        assert ["is failing" in text for text in slack.texts] == [True] * spell
+        assert [text.partition(": ")[2] for text in slack.texts] == told * spell
 
 
 @pytest.mark.parametrize(
@@ -297,7 +284,7 @@ def accepted(site, slack):
 
 
 def break_and_mend(site, number, rate):
-    site.path(number).write_bytes(b"PAR1")
+    site.spoil(number)
     with pytest.raises(prevops.PrevopsError):
         site.run()
     site.write(number, rate)

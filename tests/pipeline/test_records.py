@@ -91,7 +91,7 @@ def test_the_rescaled_copy_follows_a_change_in_another_column(site):
 
 def test_an_invalid_batch_fails_one_run_holds_up_nothing_and_can_be_mended(site, slack):
     site.arrive(NORMAL, NORMAL, NORMAL)
-    site.path(1).write_bytes(site.path(1).read_bytes()[:500])
+    site.spoil(1, site.path(1).read_bytes()[:500])
     with pytest.raises(prevops.PrevopsError, match=day(1)):
         site.run()
     assert list(site.assert_whole()["status"]) == ["stable", "invalid", "stable"]
@@ -142,12 +142,13 @@ def test_only_backfill_rewrites_history_and_it_sends_nothing(site, slack):
     assert site.run().empty
     pd.testing.assert_frame_equal(site.history(), before)
 
-    assert main(["backfill", str(site.config), "--start", day(1), "--end", day(1)]) == 0
+    one_day = ["backfill", str(site.config), "--start", day(1), "--end", day(1)]
+    assert main([*one_day, "--model", f"models:/{name}@champion"]) == 0
     after = site.assert_whole()
     assert list(after["model"]) == [f"{name} v1", f"{name} v2", f"{name} v1"]
     assert list(after["status"]) == ["stable", "drifted", "stable"]
     run_ids = {run.info.run_id for run in site.runs("batch")}
-    assert main(["backfill", str(site.config), "--start", day(1), "--end", day(1)]) == 0
+    assert main(one_day) == 0
     assert run_ids == {run.info.run_id for run in site.runs("batch")}
     assert site.run().empty and not slack.messages
 
