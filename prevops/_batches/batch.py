@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from prevops._core.histogram import Integers
@@ -27,6 +28,7 @@ class Part(NamedTuple):
 
     file: File
     blocks: tuple[int, ...] | None = None
+    may_lack: tuple[str, ...] = ()  # keys that other parts have, since JSON leaves out nulls
 
     def holds(self, block: int) -> bool:
         return self.blocks is None or block in self.blocks
@@ -59,6 +61,7 @@ class Wanted:
     everything: bool = False  # read all the other columns too
     number: str | None = None  # a text file's cells in this column may come as numbers
     labels: tuple[str, ...] = ()  # these may come dictionary-encoded
+    batch: str | None = None  # given this column, a malformed row is a fault of its own batch only
 
     @classmethod
     def of(cls, *names: str | None, **options: Any) -> Wanted:
@@ -75,14 +78,18 @@ class Chunk:
     block: int = 0
     counts: Integers | None = None  # the rows that each stands for, where a database counted
     is_text: bool = False  # whether the format has no types, so that numbers are text too
+    faults: tuple[tuple[int, str], ...] = ()  # rows that stand in for malformed ones, and why
 
     def place(self, row: int) -> str:
         return f"{self.origin}, {self.locate(row)}" if self.locate else self.origin
 
     def take(self, rows: Integers) -> Chunk:
         locate = self.locate
+        faults = dict(self.faults)
+        faulty = np.flatnonzero(np.isin(rows, list(faults))).tolist() if faults else []
         return replace(
             self,
+            faults=tuple((row, faults[int(rows[row])]) for row in faulty),
             table=self.table.take(rows),
             locate=(lambda row: locate(int(rows[row]))) if locate else None,
             counts=None if self.counts is None else self.counts[rows],

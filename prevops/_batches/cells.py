@@ -1,6 +1,8 @@
 """A column's cells as numbers or as labels, whatever type the file gave them."""
 
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,9 @@ from prevops._core.cell_names import as_text, name_of
 from prevops._core.histogram import Floats, Integers
 
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n", "-", ".")
+FAILURE = re.compile(
+    r"error|^err$|exception|time[d ]*out|rate.?limit|unknown|unsure|unparse|refusal"
+)
 YES = ("1", "true", "yes", "t", "y")
 NO = ("0", "false", "no", "f", "n")
 UNREADABLE = np.inf  # outside every scale's range, so it is refused together with such values
@@ -18,7 +23,7 @@ UNREADABLE = np.inf  # outside every scale's range, so it is refused together wi
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$"
 
 
-def numbers(array: pa.Array, *, in_percent: bool = False) -> Floats:
+def numbers(array: pa.Array, *, in_percent: bool = False, yes_no: bool = True) -> Floats:
     """Cells as floats, with NaN where one is empty and UNREADABLE where it is not a number."""
     if pa.types.is_dictionary(array.type):
         array = array.dictionary_decode()
@@ -30,7 +35,7 @@ def numbers(array: pa.Array, *, in_percent: bool = False) -> Floats:
         try:
             array = array.cast(pa.float64(), safe=False)
         except pa.ArrowInvalid:
-            array = _typed_by_hand(array.cast(pa.string()), in_percent)
+            array = _typed_by_hand(array.cast(pa.string()), in_percent, yes_no)
         except pa.ArrowNotImplementedError:
             return np.where(_present(array), UNREADABLE, np.nan)
     return _as_numpy(array, np.float64, np.nan)
@@ -38,7 +43,7 @@ def numbers(array: pa.Array, *, in_percent: bool = False) -> Floats:
 
 def labels(array: pa.Array) -> tuple[Integers, pa.Array]:
     """A code for each cell, and the value of each code. Empty cells have the last code."""
-    if pa.types.is_nested(array.type):
+    if pa.types.is_nested(array.type) or isinstance(array, pa.ExtensionArray):
         array = array_of([None if cell is None else as_text(cell) for cell in array.to_pylist()])
     if not pa.types.is_dictionary(array.type):
         array = array.dictionary_encode()
@@ -64,25 +69,24 @@ def array_of(values: Sequence[Any]) -> pa.Array:
 
 
 def text_of(array: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
-    try:
-        return array.cast(pa.string())
-    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
-        cells = [None if cell is None else as_text(cell) for cell in array.to_pylist()]
-        return pa.array(cells, pa.string())
+    if not isinstance(array.type, pa.BaseExtensionType):  # a UUID would be cast as its bytes
+        with suppress(pa.ArrowNotImplementedError, pa.ArrowInvalid):
+            return array.cast(pa.string())
+    cells = [None if cell is None else as_text(cell) for cell in array.to_pylist()]
+    return pa.array(cells, pa.string())
 
 
-def _typed_by_hand(text: pa.Array, in_percent: bool) -> pa.Array:
+def _typed_by_hand(text: pa.Array, in_percent: bool, yes_no: bool) -> pa.Array:
     import pyarrow.compute as pc
 
     text = pc.utf8_lower(pc.utf8_trim(text, " \t\xa0\u202f'\""))
-    missing = pc.is_in(text, pa.array([*MISSING_WORDS, None]))
+    missing = pc.is_in(text, pa.array([*MISSING_WORDS, "-nan", "+nan", None]))
     for written, meant in ((",", "."), ("\u2212", "-")):
         text = pc.replace_substring(text, written, meant)
     # Moving the exponent, unlike dividing by 100, gives 57.3% exactly the value of 0.573.
     text = pc.replace_substring_regex(text, "[ \xa0\u202f]?%$", "" if in_percent else "e-2")
-    yes, no = pc.is_in(text, pa.array(YES)), pc.is_in(text, pa.array(NO))
-    if pc.all(pc.or_(missing, pc.or_(yes, no))).as_py():  # among scores, a stray "y" is a slip
-        text = pc.if_else(yes, "1", "0")
+    for words, number in ((YES, "1"), (NO, "0")) if yes_no else ():
+        text = pc.if_else(pc.is_in(text, pa.array(words)), number, text)
     text = pc.if_else(pc.match_substring_regex(text, _NUMBER), text, str(UNREADABLE))
     return pc.if_else(missing, None, text).cast(pa.float64())
 

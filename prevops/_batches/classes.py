@@ -25,12 +25,16 @@ def class_scores(
     fields = fields_of(array)
     if fields.keys() >= _SPARK_VECTOR:
         return _from_vector(source, chunk, fields)
+    if pa.types.is_struct(array.type) and all(f.null_count == len(f) for f in fields.values()):
+        return np.full(len(array), np.nan)
     if fields:
         lists = [field for name, field in fields.items() if plain(name) not in _CLASS_FIELDS]
         if len(lists) == 1 and pa.types.is_nested(lists[0].type):
             return class_scores(source, chunk, lists[0], fields)
         chosen = _is_positive(source, chunk, list(fields)).index(True)
-        return numbers(list(fields.values())[chosen])
+        scores = numbers(list(fields.values())[chosen])
+        has_any = np.any([~np.isnan(numbers(field)) for field in fields.values()], axis=0)
+        return np.where(np.isnan(scores) & has_any, scores.dtype.type(UNREADABLE), scores)
     if pa.types.is_map(array.type):
         entry = pa.struct([array.type.key_field, array.type.item_field])
         array = array.cast(pa.list_(entry))
@@ -59,12 +63,12 @@ def class_scores(
     return picked
 
 
-def lists_in_text(text: pa.Array) -> pa.Array:
-    """Cells such as "[0.2, 0.8]" as lists, since CSV has no other way to hold one."""
-    if not pc.any(pc.starts_with(text, "[")).as_py():
-        return text
-    inner = pc.utf8_trim(text, "[] ")
-    return pc.split_pattern_regex(pc.if_else(pc.equal(inner, ""), None, inner), "[, ]+")
+def scores_in_text(source: Source, chunk: Chunk, text: pa.Array, as_numbers: Floats) -> Floats:
+    """Read cells such as "[0.2, 0.8]" as lists, since CSV has no other way to hold one."""
+    is_list = pc.starts_with(text, "[").fill_null(False)
+    inner = pc.utf8_trim(pc.if_else(is_list, text, ""), "[] ")
+    lists = pc.split_pattern_regex(pc.if_else(pc.equal(inner, ""), None, inner), "[, ]+")
+    return np.where(is_list, class_scores(source, chunk, lists, {}), as_numbers)
 
 
 def _from_vector(source: Source, chunk: Chunk, fields: dict[str, pa.Array]) -> Floats:
@@ -105,7 +109,7 @@ def _is_positive(source: Source, chunk: Chunk, classes: Sequence[str | None]) ->
     hits = [name is not None and name.casefold() == positive for name in classes]
     if any(hits) or (classes and classes == [None]):
         return hits
-    found = ", ".join(repr(name) for name in classes[:10] if name is not None)
+    found = ", ".join(repr(name) for name in classes[:10] if name and len(name) <= 40)
     problem = f"none is {source.positive!r}" if source.positive else "none is named as positive"
     raise InvalidBatch(
         f"{chunk.origin}: the column {source.score!r} holds a score for each of the classes "

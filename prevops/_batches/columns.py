@@ -7,10 +7,17 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from prevops._batches.batch import Chunk, Wanted
+from prevops._batches.privacy import is_like_a_name
 from prevops._core.errors import InvalidBatch
 
 CLASS_LISTS = ("classes", "displayNames")  # a list of scores cannot be read without these
 _SHOWN = 12
+
+
+class NoSuchKey(InvalidBatch):
+    """No row of a JSON file has a wanted key. Other parts of its batch may."""
+
+    name: str
 
 
 def plain(name: str) -> str:
@@ -31,19 +38,23 @@ def position(name: str, header: Sequence[str], origin: str) -> int | None:
     return found[0] if found else None
 
 
-def locate(name: str, header: Sequence[str], origin: str) -> tuple[int, list[str]]:
+def locate(
+    name: str, header: Sequence[str], origin: str, shown: Sequence[str] | None = None
+) -> tuple[int, list[str]]:
     """A column's position, and the fields inside it that a dotted name goes on to."""
     steps = name.split(".")
     for count in range(len(steps), 0, -1):
         top = ".".join(steps[:count])
         if top and (found := position(top, header, origin)) is not None:
             return found, steps[count:]
-    raise no_such_column(name, header, origin)
+    raise no_such_column(name, header if shown is None else shown, origin)
 
 
-def positions(wanted: Wanted, header: Sequence[str], origin: str) -> list[int]:
-    """Which of a file's columns to read."""
-    named = {locate(name, header, origin)[0] for name in wanted.names}
+def positions(
+    wanted: Wanted, header: Sequence[str], origin: str, shown: Sequence[str] | None = None
+) -> list[int]:
+    """Which columns to read. If the header may be data, an error lists only the names `shown`."""
+    named = {locate(name, header, origin, shown)[0] for name in wanted.names}
     named |= {i for i, name in enumerate(header) if name in CLASS_LISTS}
     return list(range(len(header))) if wanted.everything else sorted(named)
 
@@ -63,7 +74,9 @@ def column_and_parent(chunk: Chunk, name: str) -> tuple[pa.Array, dict[str, pa.A
             break
         fields = fields_of(array)
         if (inner := position(step, list(fields), chunk.origin)) is None:
-            raise no_such_column(name, list(fields) or chunk.table.column_names, chunk.origin)
+            # A key that only some rows have may be data, such as a user's name.
+            usual = [key for key, cells in fields.items() if len(cells) - cells.null_count > 1]
+            raise no_such_column(name, list(filter(is_like_a_name, usual)), chunk.origin)
         array = list(fields.values())[inner]
     return array, fields
 
@@ -75,12 +88,15 @@ def fields_of(array: pa.Array) -> dict[str, pa.Array]:
 
 
 def no_such_column(name: str, header: Sequence[str], origin: str) -> InvalidBatch:
+    if not header:
+        return InvalidBatch(
+            f"{origin}: there is no column {name!r}. Check the name. If this is a text file with "
+            "no header, name its columns in source.columns."
+        )
     shown = ", ".join(repr(cell[:40]) for cell in header[:_SHOWN])
     more = f" and {len(header) - _SHOWN:,} more" if len(header) > _SHOWN else ""
     if near := difflib.get_close_matches(name, [cell[:100] for cell in header], n=1):
         fix = f"Did you mean {near[0]!r}?"
-    elif any(re.fullmatch(r"\d*\.\d+(e-?\d+)?", cell.strip()) for cell in header):
-        fix = "If the file has no header, name its columns in source.columns."
     else:
         fix = "Name one of those."
     return InvalidBatch(f"{origin}: there is no column {name!r}. Found {shown}{more}. {fix}")

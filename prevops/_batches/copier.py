@@ -10,11 +10,13 @@ from prevops._batches.batch import Batch, Chunk, Load, Part, Wanted
 from prevops._batches.cells import numbers
 from prevops._batches.columns import position
 from prevops._batches.formats.splice import encoded, groups_to_splice, splice
+from prevops._batches.privacy import withholding_cells
 from prevops._batches.read import loads
 from prevops._batches.scores import read_scores
 from prevops._batches.staging import new_file
 from prevops._batches.tally import by_version, changed_while_read
 from prevops._batches.threads import COPY_THREADS, in_threads
+from prevops._batches.values import origin_of
 from prevops._batches.writers import format_of, write_file
 from prevops._config.source import Source
 from prevops._core.errors import InvalidBatch
@@ -46,9 +48,10 @@ class Copier:
         source = self.source
         is_one_file = len(batch.parts) == 1 and not source.batch
         may_splice = is_one_file and format_of(path).kind == "parquet"
-        if may_splice and (groups := groups_to_splice(batch.parts[0], RESCALED)):
-            return self._splice(batch, groups, path)
-        return self._write_anew(batch, path)
+        with withholding_cells(origin_of(source, batch)):
+            if may_splice and (groups := groups_to_splice(batch.parts[0], RESCALED)):
+                return self._splice(batch, groups, path)
+            return self._write_anew(batch, path)
 
     def _splice(self, batch: Batch, groups: list[int], path: str) -> Totals:
         source, file = self.source, batch.parts[0].file
@@ -109,7 +112,7 @@ class Copier:
             if version in self.rescalers:
                 rescaled[own] = self.rescalers[version](scored.scores[own])
             elif not np.isnan(scored.scores[own]).all():
-                raise changed_while_read(chunk, version)
+                raise changed_while_read(chunk)
         present = rescaled if scored.missing is None else rescaled[~scored.missing]
         return pa.array(rescaled, mask=scored.missing), Totals(float(present.sum()), len(present))
 

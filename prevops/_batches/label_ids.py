@@ -1,11 +1,13 @@
 """Join labels to a batch's rows by id, whatever a spreadsheet has done to the ids."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from prevops._batches.batch import Chunk
 from prevops._batches.cells import text_of
 from prevops._core.errors import InvalidBatch
 from prevops._core.histogram import Floats, Integers
@@ -35,10 +37,12 @@ def clean_ids(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     return pc.replace_substring_regex(text, f"^'+({FORMULA_START})", r"\1")
 
 
-def listed(values: pa.Array) -> str:
-    distinct = values.unique()
-    more = f" and {len(distinct) - _SHOWN:,} more" if len(distinct) > _SHOWN else ""
-    return ", ".join(repr(text[:60]) for text in distinct[:_SHOWN].to_pylist()) + more
+def listed(sheet: Chunk, chosen: Any) -> str:
+    """Where the chosen rows are. Their ids and labels are never quoted."""
+    assert sheet.locate is not None
+    rows = np.flatnonzero(chosen).tolist()
+    more = f" and {len(rows) - _SHOWN:,} more" if len(rows) > _SHOWN else ""
+    return ", ".join(map(sheet.locate, rows[:_SHOWN])) + more
 
 
 def repeated(ids: pa.Array) -> pa.Array:
@@ -47,47 +51,51 @@ def repeated(ids: pa.Array) -> pa.Array:
 
 
 def join_labels(
-    path: str, ids: pa.Array, labels: Floats, batch_ids: pa.Array, all_ids: Callable[[], pa.Array]
+    sheet: Chunk,
+    ids: pa.Array,
+    labels: Floats,
+    batch_ids: pa.Array,
+    all_ids: Callable[[], pa.Array],
 ) -> tuple[Floats, tuple[str, ...]]:
     """A label or NaN for each of `batch_ids`, and warnings. `all_ids` adds rows with no score."""
-    warnings = []
+    path, warnings = sheet.origin, []
     found = _positions(ids, batch_ids)
     keys, batch_keys = ids, batch_ids
     if (found < 0).any():
         every_id = all_ids()
-        if len(changed := ids.filter(_positions(ids, every_id) < 0)):
+        if (changed := _positions(ids, every_id) < 0).any():
             keys, batch_keys = _loosely(ids), _loosely(batch_ids)
-            _refuse_unknown(path, ids, _positions(keys, _loosely(every_id)) < 0, every_id)
+            _refuse_unknown(sheet, ids, _positions(keys, _loosely(every_id)) < 0, every_id)
             found = _positions(keys, batch_keys)
             warnings.append(
-                f"Audit ids such as {listed(changed[:1])} were matched though written differently. "
+                f"Audit ids were matched though written differently ({listed(sheet, changed)}). "
                 "A spreadsheet may have dropped leading zeros, or encoded accents anew."
             )
     scored = found >= 0
     if not scored.all():
-        warnings.append(
-            f"Labels of rows without a score were left out: {listed(ids.filter(~scored))}."
-        )
+        warnings.append(f"Labels of rows without a score were left out: {listed(sheet, ~scored)}.")
     candidates = batch_keys.filter(pc.is_in(batch_keys, keys))
-    if len(unclear := ids.filter(pc.is_in(keys, repeated(candidates)))):
+    if np.any(unclear := np.asarray(pc.is_in(keys, repeated(candidates)))):
         raise InvalidBatch(
-            f"{path}: id {listed(unclear)} fits several rows of the batch"
+            f"{path}, {listed(sheet, unclear)}: the id fits several rows of the batch"
             + (
                 ". Set labels.id to a column that names each row once."
                 if keys is ids
                 else f", as a spreadsheet has dropped leading zeros. {_KEEP_AS_TEXT}"
             )
         )
+    sheet = sheet.take(np.flatnonzero(scored))
     ids, labels, found = ids.filter(scored), labels[scored], found[scored]
     joined = np.full(len(batch_ids), np.nan)
     joined[found] = labels
     if (conflicts := joined[found] != labels).any():
         raise InvalidBatch(
-            f"{path}: id {listed(ids.filter(conflicts))} has conflicting labels, both positive "
-            "and negative. Keep the right one."
+            f"{path}, {listed(sheet, np.isin(found, found[conflicts]))}: one id has conflicting "
+            "labels, both positive and negative. Keep the right one."
         )
     if len(twice := repeated(ids)):
-        warnings.append(f"Duplicate audit ids with one label were counted once: {listed(twice)}.")
+        places = listed(sheet, np.asarray(pc.is_in(ids, twice)))
+        warnings.append(f"Duplicate audit ids with one label were counted once: {places}.")
     return joined, tuple(warnings)
 
 
@@ -103,19 +111,18 @@ def _loosely(ids: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(ids, r"^\+?0*(\d{1,15})([.,]0{1,2})?$", r"\1")
 
 
-def _refuse_unknown(path: str, ids: pa.Array, is_unknown: np.ndarray, batch_ids: pa.Array) -> None:
+def _refuse_unknown(
+    sheet: Chunk, ids: pa.Array, is_unknown: np.ndarray, batch_ids: pa.Array
+) -> None:
     unknown = ids.filter(is_unknown)
     if not len(unknown):
         return
     if damage := _damage(unknown, batch_ids):
         cause = f"It seems that a spreadsheet has {damage}. {_KEEP_AS_TEXT}"
     else:
-        cause = (
-            f"The batch's ids look like {listed(batch_ids[:1])}. Check that these labels belong "
-            "to this batch, and correct or delete those rows."
-        )
+        cause = "Check that these labels belong to this batch, and correct or delete those rows."
     raise InvalidBatch(
-        f"{path}: unknown id {listed(unknown)}, which the batch does not hold "
+        f"{sheet.origin}, {listed(sheet, is_unknown)}: unknown id, which the batch does not hold "
         f"({len(unknown):,} of {len(ids):,} labelled rows). {cause}"
     )
 

@@ -72,7 +72,7 @@ def _write_xlsx(path: str, lines: Lines) -> None:
     sheet = book.active
     for row, line in enumerate(lines, 1):
         if _NOT_IN_XML.search(line[0]):
-            raise InvalidBatch(f"The id {line[0]!r} cannot be put in a workbook. Use .csv instead.")
+            raise InvalidBatch("An id holds a control character, which no workbook can. Use .csv.")
         for place, text in enumerate(line, 1):
             cell = sheet.cell(row, place, _NOT_IN_XML.sub("\ufffd", text) or None)
             # openpyxl takes a leading = for a formula, and "@" keeps a cell text when it is edited.

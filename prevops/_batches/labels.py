@@ -11,7 +11,7 @@ from prevops._batches.batch import Chunk
 from prevops._batches.columns import column
 from prevops._batches.label_ids import clean_ids, listed
 from prevops._batches.pattern import Pattern, fill
-from prevops._batches.rows import read_text_table
+from prevops._batches.rows import read_text_chunk
 from prevops._batches.storage import list_files, normal_path
 from prevops._config.labels import Labels
 from prevops._core.errors import InvalidBatch
@@ -26,6 +26,7 @@ _NO_LABEL = frozenset(cells.MISSING_WORDS) - {"none", "-"}  # these two could me
 class Sheet:
     """The rows of a label file that have a label."""
 
+    rows: Chunk
     ids: pa.Array
     labels: Floats  # 1 or 0
     blank: int  # rows without one
@@ -47,8 +48,8 @@ def label_stamps(labels: Labels) -> dict[str, str]:
 
 
 def read_sheet(labels: Labels, path: str, positive_class: str | None = None) -> Sheet:
-    """Raises InvalidBatch, naming the row's id, for a label that could be read in two ways."""
-    chunk = Chunk(read_text_table(path, [labels.id, labels.label]), path)
+    """Raises InvalidBatch, naming the line, for a label that could be read in two ways."""
+    chunk = read_text_chunk(path, [labels.id, labels.label])
     ids = clean_ids(column(chunk, labels.id))
     codes, spellings = cells.labels(column(chunk, labels.label))
     words = [_word(spelling) for spelling in spellings.to_pylist()]
@@ -57,20 +58,20 @@ def read_sheet(labels: Labels, path: str, positive_class: str | None = None) -> 
     unread = used - set(meanings)
     if strange := [code for code, word in enumerate(words) if word in unread]:
         strange.sort(key=np.bincount(codes).__getitem__)  # the rarest is the likeliest slip
-        example = ids.filter(codes == strange[0])[:1]
         raise InvalidBatch(
-            f"{path}: the label {listed(spellings.take(strange))} cannot be read, as at id "
-            f"{listed(example)}. {how_to_label(positive_class)}"
+            f"{path}, {listed(chunk, codes == strange[0])}: the label in column {labels.label!r} "
+            f"cannot be read. {how_to_label(positive_class)}"
             + ("" if positive_class else " To use the classes' names, set model.pos_label.")
         )
     values = np.array([meanings.get(word, np.nan) for word in words])[codes]
     filled = ~np.isnan(values)
-    if "" in ids.filter(filled).to_pylist():
+    if (nameless := filled & (np.asarray(ids) == "")).any():
         raise InvalidBatch(
-            f"{path}: a row has a label but nothing under {labels.id!r}. "
+            f"{path}, {listed(chunk, nameless)}: a label has nothing under {labels.id!r}. "
             "Put its id back, or delete the row."
         )
-    return Sheet(ids.filter(filled), values[filled], int((~filled).sum()), warnings)
+    rows = chunk.take(np.flatnonzero(filled))
+    return Sheet(rows, ids.filter(filled), values[filled], int((~filled).sum()), warnings)
 
 
 def how_to_label(positive_class: str | None) -> str:
@@ -108,5 +109,5 @@ def _meanings(
         return meanings | {positive: 1}, ()
     (other,) = others
     # Nothing records the negative class's name, and most samples of a rare class hold only that.
-    unsure = f"Every audit label is {other!r}, taken as negative since it is not {positive!r}."
+    unsure = f"Every audit label is the same word, taken as negative since it is not {positive!r}."
     return {positive: 1, other: 0}, () if positive in used else (unsure,)

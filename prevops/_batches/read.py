@@ -47,6 +47,8 @@ def part_loads(source: Source, part: Part, wanted: Wanted) -> Iterator[Load]:
     keys = part.file.keys
     in_path = {plain(key) for key, _ in keys}
     in_file = replace(wanted, names=tuple(n for n in wanted.names if plain(n) not in in_path))
+    if source.batch in in_file.names:
+        in_file = replace(in_file, batch=source.batch)
     for load in read_part(part, in_file, columns=source.columns, sheet=source.sheet):
         yield partial(_with_keys, load, keys) if keys else load
 

@@ -15,7 +15,8 @@ from prevops._batches.pattern import Pattern, fill
 from prevops._batches.read import pieces
 from prevops._batches.staging import aside, foreign_files, new_file, replace_folder
 from prevops._batches.storage import is_remote, list_files, normal_path
-from prevops._batches.traps import check_rows, origin_of
+from prevops._batches.traps import check_rows
+from prevops._batches.values import origin_of, read_whole, settled
 from prevops._batches.writers import format_of, write_file
 from prevops._config.source import Dask, Source
 from prevops._core.errors import ConfigError, Unavailable
@@ -35,14 +36,15 @@ def rewrite_batch(
     check_output(source, path_pattern, batch.name)
     path = normal_path(fill(path_pattern, batch.name))
     folder, _, name = path.rpartition("/")
-    copy = Copier(source, dict(rescalers), format_of(path).is_typed)
     cluster = dask if source.path else None
-    if "*" in name:
-        totals = _write_folder(copy, batch, folder, name, cluster)
-    elif cluster:
-        totals = _write_joined(copy, batch, path, cluster)
-    else:
-        totals = copy.write(batch, path)
+
+    def write(source: Source, batch: Batch) -> Totals:
+        copy = Copier(settled(source, batch, dask), dict(rescalers), format_of(path).is_typed)
+        if "*" in name:
+            return _write_folder(copy, batch, folder, name, cluster)
+        return _write_joined(copy, batch, path, cluster) if cluster else copy.write(batch, path)
+
+    totals = read_whole(write, source, batch, dask)
     check_rows(source, origin_of(source, batch), totals.scored, 0)
     return totals.sum / totals.scored
 

@@ -4,20 +4,23 @@ import os
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from prevops._batches.batch import Batch, Part, Wanted
+from prevops._batches.batch import Batch, Chunk, Part, Wanted
 from prevops._batches.cells import text_of
 from prevops._batches.columns import column
 from prevops._batches.formats.detect import read_part
+from prevops._batches.privacy import withholding_cells
 from prevops._batches.read import chunks, column_names
 from prevops._batches.schemas import joined
 from prevops._batches.scores import read_scores
 from prevops._batches.storage import list_files, normal_path
-from prevops._batches.traps import check_rows, origin_of
+from prevops._batches.traps import check_rows
+from prevops._batches.values import origin_of, read_whole, settled
 from prevops._config.source import Source
 from prevops._core.errors import InvalidBatch
 from prevops._core.histogram import Floats
@@ -38,7 +41,11 @@ def read_rows(
     source: Source, batch: Batch, columns: Sequence[str], *, sample: int | None = None
 ) -> Rows:
     """All rows, or a simple random sample that is the same each time for the same batch."""
-    columns = list(dict.fromkeys(columns))
+    return read_whole(partial(_rows, list(dict.fromkeys(columns)), sample), source, batch)
+
+
+def _rows(columns: list[str], sample: int | None, source: Source, batch: Batch) -> Rows:
+    source = settled(source, batch)
     random = np.random.default_rng(zlib.crc32(batch.name.encode()))
     kept: list[pa.Table] = []
     scored = missing = 0
@@ -66,15 +73,28 @@ def read_rows(
 
 
 def read_text_table(path: str | os.PathLike[str], columns: Sequence[str] = ()) -> pa.Table:
+    return read_text_chunk(path, columns).table
+
+
+def read_text_chunk(path: str | os.PathLike[str], columns: Sequence[str] = ()) -> Chunk:
     """A small file of any format, as text. The `columns` that it must have show its header."""
     path = normal_path(os.fspath(path))
     files = [file for file in list_files(path, lambda _: False) if file.path == path]
     if not files:
         raise InvalidBatch(f"{path}: there is no such file. Check the path.")
-    tables = [
-        load().table for load in read_part(Part(files[0]), Wanted.of(*columns, everything=True))
-    ]
-    if not tables:
+    loads = list(read_part(Part(files[0]), Wanted.of(*columns, everything=True)))
+    found = [load() for load in loads]
+    if not found:
         raise InvalidBatch(f"{path}: the file is empty. Write it again, or remove it.")
-    table = joined(tables)
-    return pa.table([text_of(cells).fill_null("") for cells in table.columns], table.column_names)
+
+    def locate(row: int) -> str:
+        for chunk in found:
+            if row < len(chunk.table) and chunk.locate:
+                return chunk.locate(row)
+            row -= len(chunk.table)
+        raise IndexError(row)
+
+    with withholding_cells(path):
+        table = joined([chunk.table for chunk in found])
+        texts = [text_of(cells).fill_null("") for cells in table.columns]
+    return Chunk(pa.table(texts, table.column_names), path, locate)

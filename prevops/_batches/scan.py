@@ -1,34 +1,40 @@
 """One pass over a batch, which leaves its histograms."""
 
 import threading
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from prevops._batches.batch import Batch, Chunk, Load, Wanted
-from prevops._batches.cluster import Total, sum_on_cluster
+from prevops._batches.batch import Batch, Load, Wanted
 from prevops._batches.limits import MAX_MODEL_VERSIONS
-from prevops._batches.read import chunks, loads, only_batch, pieces
-from prevops._batches.tally import Summary, Tally, by_version, too_many_values
+from prevops._batches.predictions import meaning, values_in, with_negative
+from prevops._batches.read import loads, only_batch, pieces
+from prevops._batches.tally import Segments, Summary, Tally, TooManySegments
 from prevops._batches.threads import THREADS, in_threads
-from prevops._batches.traps import check_meaning, check_rows, origin_of
+from prevops._batches.traps import check_meaning, check_rows
+from prevops._batches.values import largest_segments, origin_of, read_whole, total, value_counts
 from prevops._config.source import Dask, Source
 from prevops._core.batch_names import batch_order
+from prevops._core.errors import InvalidBatch
 from prevops._core.histogram import Cutoff
-from prevops._core.scan import MAX_SEGMENT_VALUES, Scan
+from prevops._core.scan import POOLED, Scan, ValueCounts
 
 
 def model_versions(source: Source, batch: Batch, *, dask: Dask | None = None) -> list[str | None]:
     """The versions that scored the batch. None stands for rows that name no version."""
     if source.model_version is None:
         return [None]
-    versions = _total(partial(_versions, source), source, batch, dask, Counter[str | None]())
-    if len(versions.keys() - {None}) > MAX_MODEL_VERSIONS:
-        raise too_many_values(origin_of(source, batch), source.model_version, MAX_MODEL_VERSIONS)
-    return sorted(versions, key=lambda version: batch_order(version or "", None)) or [None]
+    count = partial(value_counts, name=source.model_version, dask=dask)
+    found = read_whole(count, source, batch, dask)
+    if not found.is_exact or len(found.counts.keys() - {None}) > MAX_MODEL_VERSIONS:
+        raise InvalidBatch(
+            f"{origin_of(source, batch)}: the column {source.model_version!r} has more than "
+            f"{MAX_MODEL_VERSIONS} different values, which is the limit. Name another column."
+        )
+    return sorted(found.counts, key=lambda version: batch_order(version or "", None)) or [None]
 
 
 def scan_batch(
@@ -40,18 +46,42 @@ def scan_batch(
     dask: Dask | None = None,
 ) -> dict[str | None, Scan]:
     """A scan for each model version that scored a row, in the order of `cutoffs`."""
-    scan = partial(_scan, source, dict(cutoffs), tuple(segments))
-    summary = _total(scan, source, batch, dask, Summary())
+    return read_whole(partial(_checked_scans, dict(cutoffs), segments, dask), source, batch, dask)
 
+
+def _checked_scans(
+    cutoffs: Mapping[str | None, Cutoff],
+    segments: Sequence[str],
+    dask: Dask | None,
+    source: Source,
+    batch: Batch,
+) -> dict[str | None, Scan]:
+    def summarize(source: Source, kept: Segments) -> Summary:
+        return total(partial(_scan, source, cutoffs, kept), source, batch, dask, Summary())
+
+    # Most batches have few segments and two classes, and are read only once.
     origin = origin_of(source, batch)
+    kept: Segments = dict.fromkeys(segments)
+    try:
+        summary = summarize(source, kept)
+    except TooManySegments:
+        kept = {name: largest_segments(source, batch, name, dask) for name in segments}
+        summary = summarize(source, kept)
+    advice, found = "", summary.predictions
+    if source.prediction:
+        assumed, source = source, with_negative(source, found, origin)
+        if not found.is_exact or _neither(source, found) != _neither(assumed, found):
+            summary = summarize(source, kept)
+        if _neither(source, found):
+            advice = (
+                f"A value of neither class counts as missing, and {values_in(source, found)}. "
+                "Check source.positive and source.negative, or raise source.max_missing."
+            )
+
     scans = {version: summary.scans[version] for version in cutoffs if version in summary.scans}
     missing = sum(one.missing for one in scans.values())
     scans = {version: one for version, one in scans.items() if one.whole.rows}
-    check_rows(source, origin, sum(one.whole.rows for one in scans.values()), missing)
-    seen = {segment for one in scans.values() for segment in one.segments if segment.value}
-    for name, count in Counter(segment.column for segment in seen).items():
-        if count > MAX_SEGMENT_VALUES:
-            raise too_many_values(origin, name, MAX_SEGMENT_VALUES)
+    check_rows(source, origin, sum(one.whole.rows for one in scans.values()), missing, advice)
     check_meaning(
         source,
         batch,
@@ -66,31 +96,14 @@ def scan_batch(
     return {version: _in_order(one, segments) for version, one in scans.items()}
 
 
-def _total(
-    work: Callable[[Batch], Total], source: Source, batch: Batch, dask: Dask | None, zero: Total
-) -> Total:
-    if dask is None or source.path is None:  # a database does its own counting
-        return work(batch)
-    return sum_on_cluster(dask, work, pieces(batch), zero)
-
-
-def _versions(source: Source, batch: Batch) -> Counter[str | None]:
-    assert source.model_version is not None
-    labels = (source.model_version,)
-    found: Iterable[Chunk]
-    if source.path is None:
-        from prevops._batches.sql.counts import count_table
-
-        found = (load() for load in only_batch(source, batch, count_table(source, batch, labels)))
-    else:
-        found = chunks(source, batch, Wanted(labels, labels=labels))
-    return Counter(version for chunk in found for version, _ in by_version(source, chunk))
+def _neither(source: Source, found: ValueCounts) -> set[str]:
+    return {name for name in found.counts if name and np.isnan(meaning(source, name))}
 
 
 def _scan(
     source: Source,
     cutoffs: Mapping[str | None, Cutoff],
-    segments: Sequence[str],
+    segments: Segments,
     batch: Batch,
 ) -> Summary:
     labels = tuple(filter(None, (source.prediction, source.model_version, *segments)))
@@ -121,6 +134,11 @@ def _in_order(scan: Scan, columns: Sequence[str]) -> Scan:
     """Threads meet segments in any order, which must not show in the result."""
     order = sorted(
         scan.segments,
-        key=lambda one: (columns.index(one.column), one.value is None, one.value or ""),
+        key=lambda one: (
+            columns.index(one.column),
+            one.value is None,
+            one.value == POOLED,
+            one.value or "",
+        ),
     )
     return replace(scan, segments={segment: scan.segments[segment] for segment in order})

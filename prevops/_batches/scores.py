@@ -7,15 +7,21 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from prevops._batches.batch import Chunk
-from prevops._batches.cells import MISSING_WORDS, NO, YES, labels, names, numbers
+from prevops._batches.cells import numbers
 from prevops._batches.columns import column, column_and_parent
+from prevops._batches.predictions import read_predictions
+from prevops._batches.privacy import quoted_score
 from prevops._config.source import Source
-from prevops._core.cell_names import name_of
 from prevops._core.errors import InvalidBatch
 from prevops._core.histogram import Floats
 
 _LARGEST = float(np.finfo(np.float32).max)
 _RANGES = {"percent": (0, 100), "logit": (-_LARGEST, _LARGEST)}
+_ROUNDING = 1e-4  # of the scale's range; fastText, for one, writes 1.00001
+
+
+class NotANumber(InvalidBatch):
+    """A score cell holds text. The whole column may yet turn out to hold yes and no."""
 
 
 @dataclass(frozen=True)
@@ -29,11 +35,12 @@ class Scored:
 
 
 def read_scores(source: Source, chunk: Chunk) -> Scored:
-    scores = predicted = _predictions(source, chunk) if source.prediction else None
+    if chunk.faults:
+        raise InvalidBatch(chunk.faults[0][1])
+    scores = predicted = read_predictions(source, chunk) if source.prediction else None
     extremes = None
     if source.score:
-        scores = written_scores(source, chunk)
-        extremes = _checked_extremes(source, chunk, scores)
+        scores, extremes = _checked(source, chunk, written_scores(source, chunk, yes_no=False))
     assert scores is not None
     if source.scale not in (None, "probability"):
         scores, extremes = _as_probability(source, scores, predicted), None
@@ -46,32 +53,40 @@ def read_scores(source: Source, chunk: Chunk) -> Scored:
     return Scored(scores, flags, missing if missing.any() else None)
 
 
-def written_scores(source: Source, chunk: Chunk) -> Floats:
+def written_scores(source: Source, chunk: Chunk, *, yes_no: bool = True) -> Floats:
     """The score column's numbers, unchecked and on their own scale."""
     assert source.score is not None
     array, beside = column_and_parent(chunk, source.score)
     if isinstance(array, pa.ExtensionArray):
         array = array.storage
-    if source.positive and array.type == pa.string():
-        from prevops._batches.classes import lists_in_text
-
-        array = lists_in_text(array)
     if pa.types.is_nested(array.type):
         from prevops._batches.classes import class_scores
 
         return class_scores(source, chunk, array, beside)
-    return numbers(array, in_percent=source.scale == "percent")
+    scores = numbers(array, in_percent=source.scale == "percent", yes_no=yes_no)
+    if (
+        source.positive
+        and array.type in (pa.string(), pa.large_string())
+        and np.isinf(scores).any()
+    ):
+        from prevops._batches.classes import scores_in_text
+
+        return scores_in_text(source, chunk, array.cast(pa.string()), scores)
+    return scores
 
 
-def _checked_extremes(source: Source, chunk: Chunk, scores: Floats) -> tuple[float, float] | None:
-    """Refuse the first score outside its scale. There are no extremes if a score is missing."""
+def _checked(
+    source: Source, chunk: Chunk, scores: Floats
+) -> tuple[Floats, tuple[float, float] | None]:
+    """The scores within their scale, and their extremes where those came for free."""
     low, high = _RANGES.get(source.scale or "", (0, 1))
     least, greatest = float(scores.min(initial=high)), float(scores.max(initial=low))
     if least >= low and greatest <= high:
-        return least, greatest
-    outside = (scores < low) | (scores > high)
+        return scores, (least, greatest)
+    slack = 0 if source.scale == "logit" else _ROUNDING * high
+    outside = (scores < low - slack) | (scores > high + slack)
     if not outside.any():
-        return None
+        return np.clip(scores, low, high), None
 
     assert source.score is not None
     row = int(outside.argmax())
@@ -88,8 +103,9 @@ def _checked_extremes(source: Source, chunk: Chunk, scores: Floats) -> tuple[flo
         fix = "Mend it, or if the column holds logits, set source.scale to logit."
     else:
         fix = "Mend it, or if the column holds percentages, set source.scale to percent."
-    value = repr(column(chunk, source.score)[row].as_py())[:100]
-    raise InvalidBatch(f"{chunk.place(row)}: {value} in column {source.score!r} {problem}. {fix}")
+    value = quoted_score(column(chunk, source.score)[row].as_py())
+    kind = NotANumber if np.isinf(scores[row]) else InvalidBatch
+    raise kind(f"{chunk.place(row)}: {value} in column {source.score!r} {problem}. {fix}")
 
 
 def _as_probability(source: Source, scores: Floats, predicted: Floats | None) -> Floats:
@@ -104,40 +120,3 @@ def _as_probability(source: Source, scores: Floats, predicted: Floats | None) ->
     if source.scale == "complement":
         return complement
     return np.where(predicted == 1, scores, complement)
-
-
-def _predictions(source: Source, chunk: Chunk) -> Floats:
-    """1 where the positive class is predicted, 0 where another is, and NaN where none is."""
-    assert source.prediction is not None
-    codes, values = labels(column(chunk, source.prediction))
-    present = np.flatnonzero(np.bincount(codes, minlength=1))
-    written = names(values)
-    words = {int(code): (written[code] or "").casefold() for code in present}
-    positive = (name_of(source.positive) or "1").casefold()
-    synonyms = next((group for group in (YES, NO) if positive in group), (positive,))
-
-    meaning = np.full(len(written), np.nan)
-    others = {}
-    for code, word in words.items():
-        if word in synonyms:
-            meaning[code] = 1
-        elif word not in MISSING_WORDS or (word == "none" and source.positive):
-            meaning[code] = 0
-            others[word] = code
-    if source.positive is None:
-        strange = [code for word, code in others.items() if word not in NO]
-        fix = (
-            "is not 0 or 1, true or false, or yes or no. Set source.positive to the positive label"
-        )
-    else:
-        # Two labels, of which neither is the positive one, show that it is misspelt.
-        strange = [] if (meaning == 1).any() or len(others) < 2 else list(others.values())
-        found = ", ".join(repr(written[code]) for code in strange[:10])
-        fix = (
-            f"is one of {found}, but source.positive is {source.positive!r}. Set it to one of them"
-        )
-    if strange:
-        row = int(np.isin(codes, strange).argmax())
-        value = repr(written[codes[row]])[:100]
-        raise InvalidBatch(f"{chunk.place(row)}: {value} in column {source.prediction!r} {fix}.")
-    return meaning[codes]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,14 +13,20 @@ from numpy.typing import NDArray
 from prevops._batches.batch import Chunk
 from prevops._batches.cells import labels, names
 from prevops._batches.columns import column
-from prevops._batches.limits import MAX_MODEL_VERSIONS
 from prevops._batches.scores import read_scores
+from prevops._batches.values import counts_in
 from prevops._config.source import Source
-from prevops._core.errors import InvalidBatch, Unavailable
+from prevops._core.errors import InvalidBatch, PrevopsError, Unavailable
 from prevops._core.histogram import BINS, Cutoff, Histogram, Integers, bin_of
-from prevops._core.scan import MAX_SEGMENT_VALUES, Scan, Segment
+from prevops._core.scan import MAX_SEGMENT_VALUES, POOLED, Scan, Segment, ValueCounts
 
 _SLOTS = 2 * BINS  # a row's slot is its bin among the unflagged rows or among the flagged ones
+
+Segments = Mapping[str, Set[str] | None]  # for each column, the values not to pool, or None for all
+
+
+class TooManySegments(PrevopsError):
+    """Ends a scan, which starts again once the largest segments are known."""
 
 
 @dataclass(frozen=True)
@@ -29,36 +36,51 @@ class Summary:
     scans: Mapping[str | None, Scan] = field(default_factory=dict)
     # Per bin, the rows that a prediction column calls positive.
     predicted: Integers = field(default_factory=lambda: np.zeros(BINS, np.int64))
+    predictions: ValueCounts = field(default_factory=ValueCounts)
+    segments: frozenset[Segment] = frozenset()  # also those none of whose rows has a score
 
     def __add__(self, other: Summary) -> Summary:
         scans = dict(self.scans)
         for version, scan in other.scans.items():
             scans[version] = scans[version] + scan if version in scans else scan
-        return Summary(scans, self.predicted + other.predicted)
+        segments = self.segments | other.segments
+        values = Counter(one.column for one in segments if one.value not in (None, POOLED))
+        if max(values.values(), default=0) > MAX_SEGMENT_VALUES:
+            raise TooManySegments
+        predictions = self.predictions + other.predictions
+        return Summary(scans, self.predicted + other.predicted, predictions, segments)
 
 
 class Tally:
     """One thread's running counts."""
 
     def __init__(
-        self, source: Source, cutoffs: Mapping[str | None, Cutoff], segments: Sequence[str]
+        self, source: Source, cutoffs: Mapping[str | None, Cutoff], segments: Segments
     ) -> None:
         self._source = source
         self._cutoffs = cutoffs
         self._segments = segments
         self._versions: dict[str | None, _Counts] = {}
+        self._predictions = ValueCounts()
 
     def add(self, chunk: Chunk) -> None:
+        if chunk.faults:
+            raise InvalidBatch(chunk.faults[0][1])
+        if self._source.prediction:
+            self._predictions += counts_in(chunk, self._source.prediction)
         for version, rows in by_version(self._source, chunk):
             if version not in self._cutoffs:
-                raise changed_while_read(chunk, version)
+                raise changed_while_read(chunk)
             if version not in self._versions:
                 self._versions[version] = _Counts(self._cutoffs[version], self._segments)
             self._versions[version].add(self._source, chunk if rows is None else chunk.take(rows))
 
     def summary(self) -> Summary:
-        found = (Summary({v: c.scan()}, c.predicted) for v, c in self._versions.items())
-        return sum(found, Summary())
+        found = (
+            Summary({version: counts.scan()}, counts.predicted, segments=counts.segments())
+            for version, counts in self._versions.items()
+        )
+        return sum(found, Summary(predictions=self._predictions))
 
 
 def by_version(source: Source, chunk: Chunk) -> list[tuple[str | None, Integers | None]]:
@@ -67,7 +89,7 @@ def by_version(source: Source, chunk: Chunk) -> list[tuple[str | None, Integers 
         return []
     if source.model_version is None:
         return [(None, None)]
-    codes, values = few_labels(chunk, source.model_version, MAX_MODEL_VERSIONS)
+    codes, values = labels(column(chunk, source.model_version))
     found = names(values)
     present = np.flatnonzero(np.bincount(codes))
     if len(present) == 1:
@@ -75,34 +97,14 @@ def by_version(source: Source, chunk: Chunk) -> list[tuple[str | None, Integers 
     return [(found[code], np.flatnonzero(codes == code)) for code in present]
 
 
-def few_labels(chunk: Chunk, name: str, limit: int) -> tuple[Integers, pa.Array]:
-    """A column's codes and their values, or a refusal before a column of ids costs much."""
-    codes, values = labels(column(chunk, name))
-    if len(values) > limit + 1:  # a dictionary may list values that no row has
-        present, codes = np.unique(codes, return_inverse=True)
-        values = values.take(present[: 4 * limit])
-        if len(present) > len(values) or len(set(names(values)) - {None}) > limit:
-            raise too_many_values(chunk.origin, name, limit)
-    return codes, values
-
-
-def too_many_values(origin: str, name: str, limit: int) -> InvalidBatch:
-    return InvalidBatch(
-        f"{origin}: the column {name!r} has more than {limit} different values, which is the "
-        "limit. Group its values, or name another column."
-    )
-
-
-def changed_while_read(chunk: Chunk, version: str | None) -> Unavailable:
-    return Unavailable(
-        f"{chunk.origin}: rows of model version {version} arrived while it was read."
-    )
+def changed_while_read(chunk: Chunk) -> Unavailable:
+    return Unavailable(f"{chunk.origin}: rows of another model version arrived while it was read.")
 
 
 class _Counts:
-    def __init__(self, cutoff: Cutoff, segments: Sequence[str]) -> None:
+    def __init__(self, cutoff: Cutoff, segments: Segments) -> None:
         self._cutoff = cutoff
-        self._segments = {name: _SegmentCounts(name) for name in segments}
+        self._segments = {name: _SegmentCounts(name, kept) for name, kept in segments.items()}
         self._rows = np.zeros(BINS, np.int64)
         self._flagged = self._missing = 0
         self.predicted = np.zeros(BINS, np.int64)
@@ -130,6 +132,10 @@ class _Counts:
             slots += bins
             segment.count(slots, counts)
 
+    def segments(self) -> frozenset[Segment]:
+        found = self._segments.items()
+        return frozenset(Segment(name, value) for name, one in found for value in one.starts)
+
     def scan(self) -> Scan:
         whole = Histogram.from_dense(self._rows, self._flagged)
         segments = {}
@@ -145,8 +151,8 @@ class _Counts:
 class _SegmentCounts:
     """The slots of all of one column's values in one array, so that one pass fills them."""
 
-    def __init__(self, name: str) -> None:
-        self._name = name
+    def __init__(self, name: str, kept: Set[str] | None) -> None:
+        self._name, self._kept = name, kept
         self._values = pa.nulls(0)
         self._names: list[str | None] = []
         self.starts: dict[str | None, int] = {None: 0}
@@ -160,14 +166,16 @@ class _SegmentCounts:
         np.add.at(self.slots, slots, np.asarray(1 if counts is None else counts, self.slots.dtype))
 
     def starts_of_rows(self, chunk: Chunk) -> NDArray[np.int64]:
-        codes, values = few_labels(chunk, self._name, MAX_SEGMENT_VALUES)
+        codes, values = labels(column(chunk, self._name))
         if not values.equals(self._values):  # a row group's chunks share one dictionary
             self._values, self._names = values, names(values)
+            if (kept := self._kept) is not None:
+                self._names = [n if n is None or n in kept else POOLED for n in self._names]
         if not self.starts.keys() >= set(self._names):
             for code in np.flatnonzero(np.bincount(codes)):
                 self.starts.setdefault(self._names[code], len(self.starts) * _SLOTS)
-            if len(self.starts) - 1 > MAX_SEGMENT_VALUES:
-                raise too_many_values(chunk.origin, self._name, MAX_SEGMENT_VALUES)
+            if len(self.starts.keys() - {None, POOLED}) > MAX_SEGMENT_VALUES:
+                raise TooManySegments
             self.slots.resize(len(self.starts) * _SLOTS, refcheck=False)
         return np.array([self.starts.get(name, 0) for name in self._names], np.int64).take(codes)
 

@@ -1,31 +1,31 @@
 """Faults that show only in a whole batch, each of which would give a wrong number silently."""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterator
 
 import numpy as np
+import pyarrow as pa
 
 from prevops._batches.batch import Batch, Wanted
 from prevops._batches.cells import MISSING_WORDS, YES, labels, names
-from prevops._batches.columns import column, plain
-from prevops._batches.read import chunks, column_names
+from prevops._batches.columns import plain
+from prevops._batches.privacy import is_like_a_name
+from prevops._batches.read import chunks
+from prevops._batches.values import origin_of
 from prevops._config.source import Source
 from prevops._core.errors import InvalidBatch
 from prevops._core.histogram import MIDDLE, Integers, bin_scores
 
-_PREDICTED_LABEL = re.compile(
-    r"\.?(y ?hat|y ?pred|pred|predict|predicted|prediction)( ?(label|class|category))?|predicted .+"
+_LABEL_WORD = re.compile(
+    r"(?<![a-z])(y ?hat|y ?pred|pred(ict(ed|ions?)?|s)?|labels?|class(es|ification)?|category"
+    r"|sentiment|decision|verdict|answer|result|outcome|output)(?![a-z])"
 )
 _MOST_CLASSES = 10
+_ENOUGH_ROWS = 100  # for a column of any name to be suspected
 
 
-def origin_of(source: Source, batch: Batch) -> str:
-    """What a message calls the whole batch."""
-    if len(batch.parts) == 1 and not source.batch:
-        return batch.parts[0].file.path
-    return f"{source.path or source.table}, batch {batch.name}"
-
-
-def check_rows(source: Source, origin: str, scored: int, missing: int) -> None:
+def check_rows(source: Source, origin: str, scored: int, missing: int, advice: str = "") -> None:
     total = scored + missing
     if not total:
         raise InvalidBatch(f"{origin}: there are no rows. Write the batch again, or remove it.")
@@ -33,7 +33,7 @@ def check_rows(source: Source, origin: str, scored: int, missing: int) -> None:
         raise InvalidBatch(
             f"{origin}: {missing:,} of {total:,} rows ({missing / total:.1%}) have no score, and "
             f"at most {100 * source.max_missing:g}% may be missing. "
-            "Fill them in, or raise source.max_missing."
+            + (advice or "Fill them in, or raise source.max_missing.")
         )
 
 
@@ -44,7 +44,7 @@ def check_meaning(source: Source, batch: Batch, rows: Integers, flagged: Integer
     origin, unflagged = origin_of(source, batch), rows - flagged
     if source.scale is None and not rows[:MIDDLE].any():
         # Where every row is predicted positive, both readings of the score are the same.
-        label = source.prediction or _label_column(source, batch)
+        label = source.prediction or _label_column(source, batch, int(rows.sum()))
         if label and (unflagged.any() or not source.prediction):
             raise InvalidBatch(
                 f"{origin}: every score in {source.score!r} lies between 0.5 and 1, so it seems "
@@ -63,18 +63,34 @@ def check_meaning(source: Source, batch: Batch, rows: Integers, flagged: Integer
             )
 
 
-def _label_column(source: Source, batch: Batch) -> str | None:
-    """A column of predicted labels that the config does not mention, if some are negative."""
-    for name in column_names(source, batch):
-        if _PREDICTED_LABEL.fullmatch(plain(name)) and plain(name) != plain(source.score or ""):
-            found: set[str] = set()
-            for chunk in chunks(source, batch, Wanted.of(name)):
-                found.update(
-                    (one or "").casefold() for one in names(labels(column(chunk, name))[1])
-                )
-                if len(found) > _MOST_CLASSES:
-                    break
-            are_scores = any(re.match(r"-?\d*\.\d", one) for one in found)
-            if not are_scores and found - {*YES, *MISSING_WORDS}:
-                return name
-    return None
+def _label_column(source: Source, batch: Batch, rows: int) -> str | None:
+    """A column that may hold predicted labels, some of them negative, which the config omits."""
+    found: dict[str, set[str]] = defaultdict(set)
+    varied: set[str] = set()
+    for chunk in chunks(source, batch, Wanted.of(source.score, everything=True)):
+        for name, cells in _flat(chunk.table):
+            if name not in varied:
+                first = names(labels(cells)[1][: 100 * _MOST_CLASSES])
+                found[name] |= {(value or "").casefold() for value in first} - {*MISSING_WORDS}
+                if len(found[name]) > _MOST_CLASSES:
+                    varied.add(name)
+    positive = {*YES, (source.positive or "").casefold()}
+    used = {plain(name or "") for name in (source.score, source.batch, source.model_version)}
+    named, unnamed = [], []
+    for name, values in found.items():
+        if name in varied or plain(name) in used or any(re.match(r"-?\d*\.\d", v) for v in values):
+            continue
+        words = plain(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
+        if _LABEL_WORD.search(words) and values - positive:
+            named.append(name)
+        elif rows >= _ENOUGH_ROWS and len(values) == 2 and not any(map(str.isdigit, values)):
+            unnamed.append(name)
+    return next(iter(named + unnamed), None)
+
+
+def _flat(table: pa.Table) -> Iterator[tuple[str, pa.Array]]:
+    table = table.flatten()
+    for name, cells in zip(table.column_names, table.columns, strict=True):
+        cells = cells.combine_chunks()
+        if is_like_a_name(name) and not pa.types.is_nested(cells.type):
+            yield name, cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells

@@ -83,7 +83,7 @@ def _write(path: str, form: Format, tables: Iterable[pa.Table], schema: pa.Schem
             _write_text(path, form, alike(first).column_names, rows)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
         raise InvalidBatch(
-            f"The batch's columns cannot be written as {form.kind} ({error}). "
+            f"The batch's columns cannot be written as {form.kind} ({type(error).__name__}). "
             "Give each column one type, or choose another format for rescaled.path."
         ) from None
 

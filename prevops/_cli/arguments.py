@@ -98,6 +98,7 @@ def _estimate(estimate: ArgumentParser) -> None:
     add("--score", metavar="COLUMN", help="the positive class's probability")
     add("--prediction", metavar="COLUMN", help="predicted labels; they decide what is flagged")
     add("--positive", metavar="LABEL", help="the positive class, where labels are not 0 and 1")
+    add("--negative", nargs="+", action="extend", metavar="LABEL", help="the negative classes")
     scales = ("probability", "percent", "logit", "complement", "confidence")
     add("--scale", choices=scales, help="what the score column holds")
     add("--columns", nargs="+", metavar="NAME", help="for a text file that has no header")

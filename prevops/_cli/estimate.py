@@ -16,7 +16,16 @@ from prevops._core.evidence_from import evidence_from_rates
 from prevops._core.mismatch import other_cutoff, refuse_mirrored
 from prevops._core.result import Estimate
 
-_SOURCE = ("score", "prediction", "positive", "scale", "columns", "sheet", "max_missing")
+_SOURCE = (
+    "score",
+    "prediction",
+    "positive",
+    "negative",
+    "scale",
+    "columns",
+    "sheet",
+    "max_missing",
+)
 _RATES = ("recall", "specificity", "positives", "negatives")
 _FIT = {True: "fits validation", False: "does NOT fit validation", None: "not tested"}
 

@@ -36,6 +36,14 @@ def _no_password(path: str) -> str:
 
 
 Label = Annotated[Text, BeforeValidator(lambda v: str(v).lower() if isinstance(v, bool) else v)]
+Labels = Annotated[
+    tuple[Label, ...],
+    BeforeValidator(
+        lambda v: v if isinstance(v, list | tuple) else [v],
+        json_schema_input_type=str | int | bool | list[str | int | bool],
+    ),
+    Field(min_length=1),
+]
 
 
 class Source(Section):
@@ -71,6 +79,8 @@ class Source(Section):
     """The column of predicted labels. It decides which rows are flagged."""
     positive: Label | None = None
     """The positive class, in the predictions or in a score column that holds every class."""
+    negative: Labels | None = None
+    """The negative class in the predictions, or a list. Any other value counts as missing."""
     model_version: Text | None = None
     """The column that says which registered version scored each row."""
     max_missing: Annotated[float, Field(ge=0, lt=1)] = 0.05
@@ -122,6 +132,10 @@ class Source(Section):
             raise ValueError("scale describes the score column, so set score too")
         if self.scale == "confidence" and not self.prediction:
             raise ValueError("scale: confidence needs prediction, the column of predicted labels")
+        if self.negative and not self.prediction:
+            raise ValueError("negative names predicted labels, so set prediction too")
+        if (self.positive or "1").casefold() in map(str.casefold, self.negative or ()):
+            raise ValueError("negative lists the positive class. Check positive and negative")
         named = _NEGATIVE_CLASS.fullmatch((self.score or "").strip())
         if named and not self.scale and named[1].lower() != (self.positive or "").lower():
             raise ValueError(

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from prevops._core.histogram import Histogram
 
-MAX_SEGMENT_VALUES = 200  # per column
+MAX_SEGMENT_VALUES = 200  # per column; past it, the smaller segments are pooled
+POOLED = " (all other values)"  # real values are stripped, so none starts with a space
+
+_COUNTERS = 10_000
 
 
 @dataclass(frozen=True)
@@ -18,7 +22,40 @@ class Segment:
     value: str | None
 
     def __str__(self) -> str:
+        if self.value == POOLED:
+            return f"{self.column}{POOLED}"
         return f"{self.column} is empty" if self.value is None else f"{self.column}={self.value}"
+
+
+@dataclass(frozen=True)
+class ValueCounts:
+    """Rows per value of a column, in bounded memory: a Misra-Gries summary. Summaries add.
+
+    Counts are exact up to 10,000 distinct values. Past that they are too low, but every value
+    with more than one row in 10,000 is still listed.
+    """
+
+    counts: Counter[str | None] = field(default_factory=Counter)
+    rows: int = 0
+
+    @property
+    def is_exact(self) -> bool:
+        return self.counts.total() == self.rows
+
+    def __add__(self, other: ValueCounts) -> ValueCounts:
+        counts = self.counts + other.counts
+        if len(counts) > _COUNTERS:
+            floor = sorted(counts.values())[-_COUNTERS - 1]
+            counts = Counter({value: n - floor for value, n in counts.items() if n > floor})
+        return ValueCounts(counts, self.rows + other.rows)
+
+    def largest(self) -> frozenset[str]:
+        """The values that keep a segment of their own, given exact counts of the common ones."""
+        sizes = {value: n for value, n in self.counts.items() if value is not None}
+        if self.is_exact and len(sizes) <= MAX_SEGMENT_VALUES:
+            return frozenset(sizes)
+        common = sorted((-n, value) for value, n in sizes.items() if n * _COUNTERS > self.rows)
+        return frozenset(value for _, value in common[:MAX_SEGMENT_VALUES])
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter, deque
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
@@ -13,12 +14,13 @@ from numpy.typing import NDArray
 
 from prevops._core.batch_names import batch_order, batch_time
 from prevops._core.drift_settings import DriftSettings
-from prevops._core.errors import InputError
+from prevops._core.errors import InputError, InvalidBatch
 from prevops._core.histogram import Cutoff, Floats, Histogram, Integers
 from prevops._core.inputs import as_categories, as_counts, as_scores, as_share
 from prevops._core.judge import Part, judge_batch, needed
 from prevops._core.judgement import Judgement
-from prevops._core.scan import MAX_SEGMENT_VALUES, Scan, Segment
+from prevops._core.mismatch import refuse_constant
+from prevops._core.scan import MAX_SEGMENT_VALUES, POOLED, Scan, Segment, ValueCounts
 from prevops._core.table import as_frame, invalid_row, judgement_rows
 from prevops._core.validation import Validation, evidence_of
 
@@ -58,6 +60,7 @@ def track(
         score: The column of the positive class's probability, or of predictions of 0 and 1.
         count: The column that says how many rows each line stands for.
         segment: A column, or several, each of whose values is also tracked on its own.
+            Where a batch has more than 200 values, the smaller segments are pooled.
         max_missing: The share of a batch's rows that may lack a score before it is `invalid`.
         baseline_batches: How many batches to learn the normal rate from. 0 leaves only `limits`.
         min_change: The smallest move that alerts, relative to the normal rate.
@@ -94,18 +97,20 @@ def track(
         )
     names = list(segment) if pd.api.types.is_list_like(segment) else [segment]  # type: ignore[arg-type]
     segments = {
-        str(name): _categories(_column(frame, name, "segment"), batches)
+        str(name): _categories(_column(frame, name, "segment"))
         for name in names
         if name is not None
     }
 
     rows: list[dict[str, Any]] = []
     earlier: list[Judgement] = []
+    histograms: deque[Histogram] = deque(maxlen=30)
     for each in batches:
         scan = _scan(each.rows, scores, counts, segments, evidence.cutoff)
-        if problem := _problem(scan, max_missing):
+        if problem := _problem(scan, max_missing) or _constant(each, scan, histograms):
             rows.append(invalid_row(each.name, each.time, problem))
             continue
+        histograms.append(scan.whole)
         judgement = judge_batch(each.name, each.time, [Part(evidence, scan)], earlier, settings)
         earlier = needed([*earlier, judgement])
         rows += judgement_rows(judgement)
@@ -170,16 +175,23 @@ def _time(value: Any, name: str) -> datetime | None:
         ) from None
 
 
-def _categories(column: pd.Series, batches: Sequence[_Batch]) -> Categories:
+def _categories(column: pd.Series) -> Categories:
     codes, distinct = pd.factorize(column)
-    for each in batches if len(distinct) >= MAX_SEGMENT_VALUES else ():
-        if (found := len(np.unique(codes[each.rows]))) > MAX_SEGMENT_VALUES:
-            raise InputError(
-                f"frame[{column.name!r}] has {found:,} different values in batch {each.name!r}, "
-                f"and the limit is {MAX_SEGMENT_VALUES}. Group them, or leave the column out."
-            )
     values, merged = as_categories([*distinct, None], "segment")
     return values, merged[codes]
+
+
+def _pooled(categories: Categories, rows: Positions, counts: Integers) -> Categories:
+    """The segment of each of a batch's rows."""
+    values, codes = categories
+    if len(values) <= MAX_SEGMENT_VALUES:
+        return values, codes[rows]
+    present, own = np.unique(codes[rows], return_inverse=True)
+    sizes = np.bincount(own, counts[rows]).astype(np.int64).tolist()
+    found = Counter({values[code]: size for code, size in zip(present, sizes, strict=True)})
+    kept = [POOLED, None, *sorted(ValueCounts(+found, found.total()).largest())]
+    position = {value: code for code, value in enumerate(kept)}
+    return kept, np.array([position.get(value, 0) for value in found])[own]
 
 
 def _groups(codes: Positions) -> Iterator[tuple[int, Positions]]:
@@ -201,12 +213,20 @@ def _scan(
 
     missing = np.isnan(scores[rows])
     scored = rows[~missing]
-    parts = {
-        Segment(column, values[code]): histogram(scored[own])
-        for column, (values, codes) in segments.items()
-        for code, own in _groups(codes[scored])
-    }
+    parts = {}
+    for column, categories in segments.items():
+        values, codes = _pooled(categories, rows, counts)
+        for code, own in _groups(codes[~missing]):
+            parts[Segment(column, values[code])] = histogram(scored[own])
     return Scan(histogram(scored), parts, int(counts[rows[missing]].sum()))
+
+
+def _constant(batch: _Batch, scan: Scan, earlier: Sequence[Histogram]) -> str | None:
+    try:
+        refuse_constant(f"Batch {batch.name}", scan.whole, list(earlier))
+    except InvalidBatch as error:
+        return str(error)
+    return None
 
 
 def _problem(scan: Scan, max_missing: float) -> str | None:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from prevops._batches.batch import Batch, Wanted
 from prevops._batches.cells import text_of
 from prevops._batches.columns import column, plain
-from prevops._batches.label_ids import clean_ids, join_labels, listed, repeated
+from prevops._batches.label_ids import clean_ids, join_labels, repeated
 from prevops._batches.label_sheet import check_destination, write_sheet
 from prevops._batches.labels import label_path, read_sheet
 from prevops._batches.pattern import Pattern, fill
@@ -97,7 +97,7 @@ def measure_audit(config: Config, batch: Batch, evidence: Evidence) -> Audit:
             return Audit()
         rows = read_rows(config.source, batch, [labels.id])
         ids = clean_ids(rows.table[labels.id])
-        joined, warnings = join_labels(path, sheet.ids, sheet.labels, ids, all_ids)
+        joined, warnings = join_labels(sheet.rows, sheet.ids, sheet.labels, ids, all_ids)
     except InvalidBatch as error:
         return Audit(problem=str(error))
     audit = audit_labels(_plan(rows, evidence), joined)
@@ -127,7 +127,7 @@ def _check_ids(ids: pa.Array, labels: Labels, batch: Batch) -> None:
     if ids.index("").as_py() >= 0:
         found = "is empty in some rows"
     elif len(twice := repeated(ids)):
-        found = f"holds the duplicate id {listed(twice)}"
+        found = f"holds duplicate ids ({len(twice):,} of them)"
     else:
         return
     raise InvalidBatch(

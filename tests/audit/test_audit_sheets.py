@@ -176,17 +176,17 @@ def test_class_names_that_are_in_doubt(desk):
     lines = [[id, "legit"] for id, _ in desk.answers()]
     assert "taken as negative" in desk.measure(lines, evidence=evidence).estimate.warnings[0]
     problem = desk.measure([*lines, ["00500", "frad"]], evidence=evidence).problem
-    assert "the label 'frad', 'legit' cannot be read, as at id '00500'" in problem
+    assert "line 102: the label in column 'label' cannot be read" in problem
 
 
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        (["00200", "maybe"], "'maybe' cannot be read, as at id '00200'"),
-        (["00200", "0.5"], "the label '0.5'"),
-        (["00200", "-"], "the label '-'"),
-        (["", "1"], "a label but nothing under 'id'"),
-        (["zebra", "1"], "unknown id 'zebra'"),
+        (["00200", "maybe"], "line 102: the label"),
+        (["00200", "0.5"], "line 102: the label"),
+        (["00200", "-"], "line 102: the label"),
+        (["", "1"], "line 102: a label has nothing under 'id'"),
+        (["zebra", "1"], "line 102: unknown id"),
         (["1.23457E+19", "1"], "scientific notation"),
         (["12345678901234500000", "1"], "rounded long numbers"),
         (["1,234", "1"], "thousands separators"),
@@ -204,10 +204,10 @@ def test_a_bad_row_is_named_with_its_cause(desk, line, message):
 def test_duplicates_count_once_unless_they_conflict(desk):
     lines = desk.answers()
     twice = desk.measure([*lines, lines[3], [lines[4][0], ""]])
-    assert "counted once: '00003'" in twice.estimate.warnings[0]
+    assert "counted once: line 5, line 102" in twice.estimate.warnings[0]
     assert twice.strata == desk.measure(lines).strata
     conflict = desk.measure([*lines, [lines[3][0], 1 - lines[3][1]]])
-    assert "id '00003' has conflicting labels" in conflict.problem
+    assert "line 5, line 102: one id has conflicting labels" in conflict.problem
 
 
 def test_dropped_zeros_are_mended_only_where_no_doubt_is_left(desk):
@@ -216,7 +216,7 @@ def test_dropped_zeros_are_mended_only_where_no_doubt_is_left(desk):
     assert mended.strata == desk.measure(desk.answers()).strata
     assert "leading zeros" in mended.estimate.warnings[0]
     desk.rows.loc[599, "id"] = "7"
-    assert "id '7' fits several rows" in desk.measure(numbers).problem
+    assert "line 9: the id fits several rows" in desk.measure(numbers).problem
     desk.rows.loc[599, "id"] = "1e5"
     assert "ids such as 1e5" in desk.measure([*numbers, [100000, 1]]).problem
 
@@ -261,7 +261,7 @@ def test_hard_predictions(tmp_path):
     assert audit.estimate.low < truth.mean() < audit.estimate.high
 
 
-@pytest.mark.parametrize(("id", "message"), [("00002", "duplicate id '00002'"), (None, "is empty")])
+@pytest.mark.parametrize(("id", "message"), [("00002", "duplicate ids"), (None, "is empty")])
 def test_a_batch_whose_ids_do_not_name_its_rows_is_refused(desk, id, message):
     desk.rows.loc[1, "id"] = id
     with pytest.raises(PrevopsError, match=message):

@@ -20,7 +20,7 @@ BAD = {
         r"line 8: '1\.5' .* outside 0 to 1",
     ),
     "word.csv": ("id,score\n1,0.1\n2,#DIV/0!\n", "line 3: '#DIV/0!' .* not a number"),
-    "slip.csv": ("id,score\n1,0.1\n2,y\n", "line 3: 'y' .* not a number"),
+    "slip.csv": ("id,score\n1,0.1\n2,y\n", "line 3: the value .* not a number"),
     "infinite.csv": ("id,score\n1,0.1\n2,inf\n", "line 3: inf .* not a number"),
     "total.csv": ("id,score\n1,0.1\n2,0.2\nTotal,0.3\n\n", "line 4: .* summary"),
     "cut.csv": (csv_text()[:-7], "line 8: .* 1 cells where the header has 3"),

@@ -131,7 +131,7 @@ def test_only_a_changed_day_gets_a_new_stamp(tmp_path):
 def test_a_bad_score_spoils_only_its_own_day(tmp_path):
     source, listing = listed(save(tmp_path / "a.csv", DAYS.replace("0.7", "x")), batch="day")
     assert scan_batch(source, listing.ready[0], HALF)[None].whole.rows == 1
-    with pytest.raises(InvalidBatch, match="line 4: 'x'"):
+    with pytest.raises(InvalidBatch, match=r"line 4: .* is not a number"):
         scan_batch(source, listing.ready[1], HALF)
 
 

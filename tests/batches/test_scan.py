@@ -7,7 +7,6 @@ from prevops._batches.find import single_file
 from prevops._batches.scan import model_versions, scan_batch
 from prevops._batches.tally import Tally
 from prevops._config.source import Source
-from prevops._core.errors import InvalidBatch
 from prevops._core.histogram import BINS, MIDDLE, Cutoff, bin_of
 from prevops._core.scan import MAX_SEGMENT_VALUES, Segment
 from tests.batches.samples import histogram, save, scan, sizes
@@ -62,15 +61,6 @@ def test_segment_names(tmp_path, cells, name):
     assert sizes(scan(path, segments=["x"])) == {name: 1, None: 1}
 
 
-@pytest.mark.parametrize("parts", [1, 3])
-@pytest.mark.parametrize("count", [MAX_SEGMENT_VALUES + 1, 30_000])
-def test_too_many_segment_values(tmp_path, parts, count):
-    for i, values in enumerate(np.array_split(np.arange(count), parts)):
-        save(tmp_path / f"{i}.parquet", {"score": np.full(len(values), 0.1), "x": values})
-    with pytest.raises(InvalidBatch, match=f"'x' has more than {MAX_SEGMENT_VALUES}"):
-        scan(tmp_path, segments=["x"])
-
-
 def test_the_limit_counts_only_values_that_occur(tmp_path):
     codes = pa.array([*range(MAX_SEGMENT_VALUES), None], pa.int16())
     cells = pa.DictionaryArray.from_arrays(codes, [f"v{i}" for i in range(5_000)])
@@ -79,7 +69,7 @@ def test_the_limit_counts_only_values_that_occur(tmp_path):
 
 
 def test_segment_counts_do_not_overflow():
-    tally = Tally(Source(path="{batch}", score="score"), {None: Cutoff()}, ["x"])
+    tally = Tally(Source(path="{batch}", score="score"), {None: Cutoff()}, {"x": None})
     for _ in range(3):
         tally.add(Chunk(pa.table({"score": [0.9], "x": ["a"]}), "", counts=np.array([2**31])))
     scanned = tally.summary().scans[None]

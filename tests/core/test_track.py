@@ -139,7 +139,6 @@ def test_it_judges_as_the_monitor_does():
         ({"day": 1, "score": [0.1, 12.5]}, {}, "is 12.5, outside"),
         ({"day": 1, "score": ["high"]}, {}, "is 'high'"),
         ({"day": 1, "score": [0.1], "n": -1}, {"count": "n"}, "whole numbers"),
-        ({"day": 1, "score": 0.1, "id": range(201)}, {"segment": "id"}, "201 different values"),
         ({"day": pd.date_range("2024", periods=2000, freq="s"), "score": 0.1}, {}, "floor"),
     ],
 )

@@ -18,7 +18,6 @@ from prevops._batches.formats.dialect import Dialect, find_dialect, records
 from prevops._batches.formats.header import (
     SAMPLE_ROWS,
     extent,
-    holds,
     is_total,
     no_header,
     total_refused,
@@ -28,6 +27,8 @@ from prevops._batches.limits import MAX_LINE_BYTES, check_columns
 from prevops._core.errors import InvalidBatch
 
 _HEAD_BYTES = 2**16
+_MAGIC_BYTES = 64
+_CONTROL = re.compile(rb"[\x01-\x08\x0e-\x1a]")
 
 
 def read_delimited(
@@ -37,22 +38,24 @@ def read_delimited(
     head = stream.read(_HEAD_BYTES) + stream.readline(MAX_LINE_BYTES)
     if len(head) - last_line_end(head[:-1]) > MAX_LINE_BYTES:
         raise too_long(f"{origin}, line {len(head.splitlines())}")
+    if b"\0" in head and _CONTROL.search(head[:_MAGIC_BYTES]):
+        raise InvalidBatch(f"{origin}: this is not text. Save it as CSV, Parquet or xlsx.")
     lines = head.splitlines(keepends=True)
     dialect = find_dialect(lines, wanted.names, given)
     if dialect is None:
         if len(lines) > SAMPLE_ROWS:
             raise no_header(origin)
         return
-    if b"\0" in head and wanted.names and not holds(dialect.header, wanted.names):
-        raise InvalidBatch(f"{origin}: this is not text. Save it as CSV, Parquet or xlsx.")
     check_columns(len(dialect.header), origin)
     number = position(wanted.number, dialect.header, origin) if wanted.number else None
-    parser = _Parser(origin, dialect, positions(wanted, dialect.header, origin), number)
+    columns = positions(wanted, dialect.header, origin, dialect.shown)
+    batch = position(wanted.batch, dialect.header, origin) if wanted.batch else None
+    parser = _Parser(origin, dialect, columns, number, batch)
 
     start = head[sum(map(len, lines[: dialect.header_lines])) :]
     last = None
     pieces = blocks(
-        stream, origin, start=start, lines_before=dialect.header_lines, cut=dialect.last_row_end
+        stream, part.file, start=start, lines_before=dialect.header_lines, cut=dialect.last_row_end
     )
     for block, last in enumerate(pieces):
         if part.holds(block):
@@ -69,14 +72,19 @@ class _Parser:
     dialect: Dialect
     columns: list[int]
     number: int | None
+    batch: int | None
 
     def parse(self, data: bytes, lines_before: int, block: int) -> Chunk:
-        table = self._read_tidy(data)
+        table, problems = self._read_tidy(data), list[str]()
         if table is None:
-            table = self._read_untidy(as_utf8(data), lines_before)
-        table = table.rename_columns([self.dialect.header[i] for i in self.columns])
+            table, problems = self._read_untidy(as_utf8(data), lines_before)
         return Chunk(
-            table, self.origin, partial(self._line, data, lines_before), block, is_text=True
+            table.rename_columns([self.dialect.header[i] for i in self.columns]),
+            self.origin,
+            partial(self._line, data, lines_before),
+            block,
+            is_text=True,
+            faults=tuple(enumerate(problems, len(table) - len(problems))),
         )
 
     def check_ending(self, data: bytes, lines_before: int) -> None:
@@ -135,42 +143,69 @@ class _Parser:
         line_end = b"\n" if b"\n" in data else b"\r"
         return bool(re.match(blank, data) or re.search(line_end + blank, data))
 
-    def _read_untidy(self, data: bytes, lines_before: int) -> pa.Table:
+    def _read_untidy(self, data: bytes, lines_before: int) -> tuple[pa.Table, list[str]]:
         """Read every column, since only all of them tell an empty row from a missing score."""
         import pyarrow.compute as pc
 
         width = len(self.dialect.header)
         nothing = f'{self.dialect.delimiter}" \t\x1a'
-        try:
-            table = self._read(
-                data,
-                list(range(width)),
-                on_ragged=lambda row: "error" if row.text.strip(nothing) else "skip",
-            )
-        except pa.ArrowInvalid:
-            for row, line in records(data.splitlines(keepends=True), self.dialect.delimiter):
-                if extent(row) and len(row) != width and row != ["..."]:
-                    raise self._ragged(row, lines_before + line) from None
-            raise
-        if width == 1:
-            return table
-        filled = np.zeros(len(table), bool)
+        skipped = 0
+
+        def skip(row: Any) -> str:
+            nonlocal skipped
+            skipped += bool(row.text.strip(nothing))
+            return "skip"
+
+        table = self._read(data, list(range(width)), on_ragged=skip)
+        filled = np.full(len(table), width == 1)
         for cells in table.columns:
             filled |= pc.not_equal(pc.utf8_trim_whitespace(cells), "").to_numpy()
-        return table.select(self.columns).filter(filled)
+        table = table.select(self.columns).filter(filled)
+        return self._with_ragged(table, data, lines_before) if skipped else (table, [])
 
-    def _ragged(self, row: list[str], line: int) -> InvalidBatch:
+    def _with_ragged(
+        self, table: pa.Table, data: bytes, lines_before: int
+    ) -> tuple[pa.Table, list[str]]:
+        """Add a row for each batch that has a ragged one, so that only those batches suffer."""
+        width, at = len(self.dialect.header), self.batch
+        batches = [] if at is None else table[str(at)].to_pylist()
+        known, shapes = set(batches), set(map(_shape, set(batches)))
+        problems: dict[str | None, str] = {}
+        whole = 0
+        for row, line in records(data.splitlines(keepends=True), self.dialect.delimiter):
+            if len(row) == width or row == ["..."] or not extent(row):
+                whole += bool(extent(row))
+                continue
+            problem = self._ragged(len(row), lines_before + line)
+            if at is None or not batches:
+                raise InvalidBatch(problem)
+            # The batch's cell has moved by no more than the cells that are extra or lacking.
+            first, last = sorted((at, max(at + len(row) - width, 0)))
+            cells = row[first : last + 1]
+            fitting = [cell for cell in cells if cell in known]
+            fitting += [cell for cell in cells if _shape(cell) in shapes]
+            neighbour = batches[min(max(whole, 1), len(batches)) - 1]
+            problems.setdefault(next(iter(fitting), neighbour), problem)
+        if not problems:
+            raise InvalidBatch(f"{self.origin}: a very long row has too many or too few cells.")
+        added = pa.Table.from_pylist([{str(at): batch} for batch in problems], table.schema)
+        return pa.concat_tables([table, added]), list(problems.values())
+
+    def _ragged(self, cells: int, line: int) -> str:
         width = len(self.dialect.header)
         fix = "If the file was cut short, write it again. If this is a note, remove it."
-        if len(row) > width:
+        if cells > width:
             fix = f"Put quotes round a cell that holds {self.dialect.delimiter!r}."
-        return InvalidBatch(
-            f"{self.origin}, line {line}: {self.dialect.delimiter.join(row)[:100]!r} has "
-            f"{len(row)} cells where the header has {width}. {fix}"
-        )
+        found = f"the row has {cells} cells where the header has {width}"
+        return f"{self.origin}, line {line}: {found}. {fix}"
 
     def _line(self, data: bytes, lines_before: int, index: int) -> str:
-        counts = bool if len(self.dialect.header) == 1 else extent
+        width = len(self.dialect.header)
         parsed = records(data.splitlines(keepends=True), self.dialect.delimiter)
-        lines = (line for row, line in parsed if counts(row))
+        whole = ((row, line) for row, line in parsed if len(row) == width or row == ["..."])
+        lines = (line for row, line in whole if width == 1 or extent(row))
         return f"line {lines_before + next(islice(lines, index, None), 1)}"
+
+
+def _shape(cell: str) -> str:
+    return re.sub(r"\d+", "0", cell)

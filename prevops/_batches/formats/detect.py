@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from importlib import import_module
 from typing import IO, Any
 
@@ -13,19 +13,51 @@ import pyarrow as pa
 
 from prevops._batches.batch import Chunk, File, Load, Part, Wanted
 from prevops._batches.formats.text import narrowed
+from prevops._batches.privacy import withholding_cells
 from prevops._batches.storage import open_file, reaching
-from prevops._config.secrets import scrub
 from prevops._core.errors import InvalidBatch, PrevopsError
 
 _PARQUET_NAME = re.compile(r"\.(parquet|parq|pq)$", re.IGNORECASE)
 _JSON_NAME = re.compile(r"\.(jsonl?|ndjson)(\.(gz|bz2|xz|zst|lz4|zip))?$", re.IGNORECASE)
 _STANDARD_CODECS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ": "lzma"}
 _ARROW_CODECS = {b"\x28\xb5\x2f\xfd": "zstd", b"\x04\x22\x4d\x18": "lz4"}
-_OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+_UNSUPPORTED = {
+    rb"\xd0\xcf\x11\xe0": "an .xls or a locked workbook",
+    rb"RD[XAB][23]\n|[XB]\n\0\0\0": "R data",
+    rb"ARROW1|FEA1|\xff\xff\xff\xff": "an Arrow or Feather file",
+    rb"ORC[\0-\x1f]": "an ORC file",
+    rb"Obj\x01": "an Avro file",
+    rb"\x80[\x02-\x05]": "a Python pickle",
+    rb"\x93NUMPY": "a NumPy array",
+    rb"\x89HDF|CDF[\x01\x02]|MATLAB \d": "an HDF5, NetCDF or MATLAB file",
+    rb"SQLite format 3|.{8}DUCK.\0": "a database file",
+    rb"<stata_dta>|\$FL[23]|\0{12}\xc2\xea|HEADER RECORD\*": "Stata, SPSS or SAS data",
+    rb"7z\xbc\xaf|Rar!\x1a|.{257}ustar": "a 7z, rar or tar archive",
+    rb"%PDF-|\s*<(\?xml|!DOCTYPE|html)": "a PDF, XML or HTML document",
+    rb"PARE[\0-\x1f]": "encrypted Parquet",
+    rb"PAR1|PK\x03\x04|\x1f\x8b": "a compressed file that was compressed again",
+}
+_MAGIC_BYTES = 512
 
 
 def is_parquet(file: File) -> bool:
     return bool(_PARQUET_NAME.search(file.path))
+
+
+@lru_cache(maxsize=16)
+def _starts_as_parquet(file: File) -> bool:
+    """Only a file whose footer cannot be read is looked at, to spare a store one request."""
+    from prevops._batches.formats.parquet import footer_of
+
+    try:
+        footer_of(file)
+    except pa.ArrowInvalid:
+        with open_file(file) as raw:
+            magic = raw.read(_MAGIC_BYTES)
+        if b"PAR1".startswith(magic[:4]) or not magic.strip(b"\0"):
+            raise
+        return False
+    return True
 
 
 def split(part: Part) -> list[Part]:
@@ -35,7 +67,7 @@ def split(part: Part) -> list[Part]:
     from prevops._batches.formats.parquet import split_parquet
 
     with decoding(part.file.path):
-        return split_parquet(part)
+        return split_parquet(part) if _starts_as_parquet(part.file) else [part]
 
 
 def read_part(
@@ -59,7 +91,7 @@ def _loads(
     path = part.file.path
     with ExitStack() as stack:
         magic = b"PAR1"
-        if not is_parquet(part.file):
+        if not is_parquet(part.file) or not _starts_as_parquet(part.file):
             raw: Any = stack.enter_context(open_file(part.file))
             magic = raw.peek(8)[:8]
         if magic.startswith(b"PAR1"):
@@ -67,8 +99,6 @@ def _loads(
 
             yield from read_parquet(part, wanted)
             return
-        if magic.startswith(_OLD_EXCEL):
-            raise InvalidBatch(f"{path}: this is an .xls or a locked workbook. Save it as .xlsx.")
         unpacked = _unzipped(raw, path) if magic.startswith(b"PK\3\4") else _unpacked(raw, magic)
         if unpacked is None:
             from prevops._batches.formats.xlsx import read_xlsx
@@ -76,7 +106,11 @@ def _loads(
             for chunk in read_xlsx(part.file, wanted, sheet):
                 yield partial(replace, chunk)
             return
-        stream: Any = narrowed(stack.enter_context(unpacked))
+        start = stack.enter_context(unpacked).peek(_MAGIC_BYTES)[:_MAGIC_BYTES]
+        for pattern, kind in _UNSUPPORTED.items():
+            if re.match(pattern, start, re.DOTALL):
+                raise _unsupported(path, kind)
+        stream: Any = narrowed(unpacked)
         if _JSON_NAME.search(path) or re.match(rb'\s*\{\s*"', stream.peek(64)):
             from prevops._batches.formats.json_lines import read_json_lines
 
@@ -102,26 +136,41 @@ def _unzipped(raw: IO[bytes], path: str) -> Any:
     from zipfile import ZipFile
 
     archive = ZipFile(raw)
-    if "[Content_Types].xml" in archive.namelist():
+    names = archive.namelist()
+    if any(re.search(r"(^|/)workbook\d*\.xml$", name) for name in names):
         return None
-    members = [name for name in archive.namelist() if not re.search(r"/$|^__MACOSX|(^|/)\.", name)]
+    if {"[Content_Types].xml", "mimetype"} & set(names):
+        raise _unsupported(path, "an .xlsb, .ods or other office document")
+    if any(member.flag_bits & 1 for member in archive.infolist()):
+        raise _unsupported(path, "an encrypted archive")
+    members = [name for name in names if not re.search(r"/$|^__MACOSX|(^|/)\.", name)]
     if len(members) != 1:
         raise InvalidBatch(f"{path}: the archive holds {len(members)} files. Zip each on its own.")
     return archive.open(members[0])
 
 
+def _unsupported(path: str, kind: str) -> InvalidBatch:
+    return InvalidBatch(
+        f"{path}: this is {kind}, which prevops does not read. "
+        "Save it as Parquet, CSV, JSON Lines or .xlsx."
+    )
+
+
 @contextmanager
 def decoding(path: str) -> Iterator[None]:
     """Blame the file for whatever its decoders raise, unless the system is at fault."""
-    try:
-        yield
-    except (PrevopsError, MemoryError, ImportError):
-        raise
-    except Exception as error:
-        if isinstance(error, OSError) and error.errno:
-            with reaching(path):
-                raise
-        cause = scrub(error).partition("\n")[0][:200].rstrip(". ")
-        raise InvalidBatch(
-            f"{path}: the file is truncated or damaged ({cause}). Write it again."
-        ) from None
+    with withholding_cells(path):
+        try:
+            yield
+        except (PrevopsError, MemoryError, ImportError, UnicodeError):
+            raise
+        except NotImplementedError:
+            raise _unsupported(path, "a file with an unusual compression or column type") from None
+        except Exception as error:
+            if isinstance(error, OSError) and error.errno:
+                with reaching(path):
+                    raise
+            raise InvalidBatch(
+                f"{path}: the file is truncated or damaged ({type(error).__name__}). "
+                "Write it again."
+            ) from None

@@ -8,7 +8,7 @@ from statistics import mode
 
 import numpy as np
 
-from prevops._batches.formats.header import SAMPLE_ROWS, extent, find_header, holds
+from prevops._batches.formats.header import SAMPLE_ROWS, column_names_in, extent, find_header, holds
 from prevops._batches.formats.text import as_utf8, last_line_end
 
 _DELIMITERS = ",;\t|"
@@ -19,6 +19,7 @@ class Dialect:
     delimiter: str
     header: tuple[str, ...]
     header_lines: int  # lines up to the first row of data
+    shown: tuple[str, ...]  # the names that a message may list
 
     def last_row_end(self, data: bytes) -> int:
         """Where the last whole row ends. A line break inside quotes ends none."""
@@ -69,7 +70,7 @@ def find_dialect(
         rows = [row for row, _ in parsed]
         if given:
             fitting = sum(len(row) == len(given) for row in rows)
-            readings.append(((fitting,), Dialect(delimiter, given, 0)))
+            readings.append(((fitting,), Dialect(delimiter, given, 0, given)))
         elif (at := find_header(rows, wanted)) is not None:
             below = [row for row in rows[at + 1 :] if extent(row)]
             header = _as_wide_as(rows[at], below)
@@ -81,7 +82,8 @@ def find_dialect(
                 -at,
                 len(header),
             )
-            readings.append((merit, Dialect(delimiter, header, parsed[at][1])))
+            shown = tuple(column_names_in(header, below, wanted))
+            readings.append((merit, Dialect(delimiter, header, parsed[at][1], shown)))
     if not sample.strip(f"{_DELIMITERS} \r\n".encode()):
         return None
     return max(readings, key=lambda reading: reading[0])[1] if readings else None

@@ -2,15 +2,19 @@
 
 import re
 from collections.abc import Sequence
+from itertools import zip_longest
 from statistics import median_high
 
+from prevops._batches.cells import FAILURE, MISSING_WORDS
 from prevops._batches.columns import plain
 from prevops._batches.limits import MAX_ROWS_ABOVE_HEADER
+from prevops._batches.privacy import is_like_a_name
 from prevops._core.errors import InvalidBatch
 
 SAMPLE_ROWS = MAX_ROWS_ABOVE_HEADER + 20
 
 _TOTAL = re.compile(r"((grand|sub) ?)?(totals?|sum|average|mean)( result)? ?:?", re.IGNORECASE)
+_NUMBER = re.compile(r"[\d\s.,%eE+-]*")
 
 Row = Sequence[str]
 
@@ -38,6 +42,25 @@ def find_header(rows: Sequence[Row], names: Sequence[str]) -> int | None:
     early = [i for i in extents if i <= MAX_ROWS_ABOVE_HEADER] or list(extents)
     candidates = [i for i in early if holds(rows[i], names)] or early
     return max(candidates, key=lambda i: (min(extents[i], usual), -i))
+
+
+def column_names_in(header: Row, below: Sequence[Row], names: Sequence[str]) -> list[str]:
+    """The cells that a message may list: none, unless the row is surely a header and not data."""
+    cells = [cell.strip() for cell in header]
+    shown = [cell for cell in cells if is_like_a_name(cell)]
+    if any(holds(header, [name]) for name in names):
+        return shown
+    # Otherwise the sign of a header is a word above each column of numbers.
+    columns = zip_longest(*(row for row in below if extent(row)), fillvalue="")
+    above_numbers = [
+        cell
+        for cell, column in zip(cells, columns, strict=False)
+        if cell and all(_NUMBER.fullmatch(one) for one in column) and "".join(column).strip()
+    ]
+    is_data = any(
+        plain(cell) in MISSING_WORDS or FAILURE.search(plain(cell)) for cell in above_numbers
+    )
+    return shown if above_numbers and not is_data and shown == list(filter(None, cells)) else []
 
 
 def is_total(last: Row, before: Sequence[Row]) -> bool:

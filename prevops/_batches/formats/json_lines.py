@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from itertools import accumulate, chain
@@ -11,42 +12,65 @@ import pyarrow as pa
 
 from prevops._batches.batch import Chunk, Load, Part, Wanted
 from prevops._batches.cells import array_of
-from prevops._batches.columns import positions
+from prevops._batches.columns import NoSuchKey, locate, plain, position, positions
 from prevops._batches.formats.text import as_utf8, blocks
 from prevops._batches.limits import MAX_NESTING, check_columns, too_deep
+from prevops._batches.privacy import is_like_a_name
 from prevops._core.errors import InvalidBatch
 
+_TEXT_FIELD = re.compile(r'"([^"]{1,100})"\s*:\s*"([^"]{1,100})"')
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|([\[{])|([\]}])')
 
 
 def read_json_lines(stream: IO[bytes], part: Part, wanted: Wanted) -> Iterator[Load]:
     origin = part.file.path
-    known: list[str] = []
-    for block, (data, lines_before) in enumerate(blocks(stream, origin)):
-        if not known:
-            # Writers leave out null fields, so a later block may lack a column that this one has.
-            known = _keys(_objects(data, lines_before, origin)[0])
-        if known and part.holds(block):
-            yield partial(_parse, data, lines_before, block, origin, wanted, known)
+    known: Counter[str] = Counter()
+    names = [name for name in wanted.names if name not in part.may_lack]
+    lacking = None
+    for block, (data, lines_before) in enumerate(blocks(stream, part.file)):
+        if not known or lacking:  # writers leave out null fields, so a column may start late
+            known.update(chain.from_iterable(_objects(data, lines_before, origin, wanted)[0]))
+            check_columns(len(known), origin)
+            lacking = _lacking(names, known, origin) if known else None
+        if part.holds(block):
+            yield partial(_parse, data, lines_before, block, origin, wanted, list(known))
+    if lacking:
+        raise lacking
+
+
+def _lacking(names: list[str], keys: Counter[str], origin: str) -> InvalidBatch | None:
+    # A key that only one row has may be data, such as a user's name.
+    shown = [key for key, rows in keys.items() if rows > 1 and is_like_a_name(key)]
+    for name in names:
+        try:
+            locate(name, list(keys), origin, shown)
+        except InvalidBatch as error:
+            lacking = NoSuchKey(str(error))
+            lacking.name = name
+            return lacking
+    return None
 
 
 def _parse(
     data: bytes, lines_before: int, block: int, origin: str, wanted: Wanted, known: list[str]
 ) -> Chunk:
-    rows, lines = _objects(data, lines_before, origin)
-    header = _keys([dict.fromkeys(known), *rows])
+    rows, lines, faults = _objects(data, lines_before, origin, wanted)
+    header = list(dict.fromkeys(chain(known, *rows)))
     check_columns(len(header), origin)
-    keys = [header[i] for i in positions(wanted, header, origin)]
+    for name in wanted.names:
+        if position(name, header, origin) is position(name.split(".")[0], header, origin) is None:
+            header.append(name)
+    keys = [header[i] for i in positions(wanted, header, origin, ())]
     table = pa.table({key: array_of([row.get(key) for row in rows]) for key in keys})
-    return Chunk(table, origin, lambda row: f"line {lines[row]}", block)
+    return Chunk(table, origin, lambda row: f"line {lines[row]}", block, faults=faults)
 
 
-def _keys(rows: list[dict[str, Any]]) -> list[str]:
-    return list(dict.fromkeys(chain.from_iterable(rows)))
-
-
-def _objects(data: bytes, lines_before: int, origin: str) -> tuple[list[dict[str, Any]], list[int]]:
-    rows, lines = [], []
+def _objects(
+    data: bytes, lines_before: int, origin: str, wanted: Wanted
+) -> tuple[list[dict[str, Any]], list[int], tuple[tuple[int, str], ...]]:
+    """The rows, their lines, and the rows that stand in for lines which hold no whole object."""
+    rows: list[dict[str, Any]] = []
+    lines, faults = [], []
     for line, encoded in enumerate(as_utf8(data).splitlines(), lines_before + 1):
         text = encoded.decode().strip()
         if not text:
@@ -58,13 +82,27 @@ def _objects(data: bytes, lines_before: int, origin: str) -> tuple[list[dict[str
         except ValueError:
             row = None
         if not isinstance(row, dict):
-            raise InvalidBatch(
-                f"{origin}, line {line}: {text[:100]!r} is not a whole JSON object. Write one "
-                "object on each line. If the file was cut short, write it again."
+            problem = (
+                f"{origin}, line {line}: this is not a whole JSON object. Write one object on "
+                "each line. If the file was cut short, write it again."
             )
+            row = _batch_cell(text, wanted.batch, rows[-1] if rows else {})
+            if not row:
+                raise InvalidBatch(problem)
+            faults.append((len(rows), problem))
         rows.append(row)
         lines.append(line)
-    return rows, lines
+    return rows, lines, tuple(faults)
+
+
+def _batch_cell(text: str, name: str | None, previous: dict[str, Any]) -> dict[str, Any]:
+    """The batch of a malformed line: the one that it names, or else that of the line before."""
+    if name is None:
+        return {}
+    for cells in (dict(_TEXT_FIELD.findall(text)), previous):
+        if found := {key: cell for key, cell in cells.items() if plain(key) == plain(name)}:
+            return found
+    return {}
 
 
 def _is_too_deep(text: str) -> bool:

@@ -11,8 +11,9 @@ import pyarrow.parquet as pq
 
 from prevops._batches.batch import Chunk, File, Load, Part, Wanted
 from prevops._batches.columns import position, positions
-from prevops._batches.limits import MAX_NESTING, check_columns, too_deep
+from prevops._batches.limits import MAX_NESTING, check_columns, check_unpacked, too_deep
 from prevops._batches.storage import is_remote, open_file, reaching
+from prevops._core.errors import InvalidBatch
 
 _CHUNK_ROWS = 2**18  # threads take turns at the Python between chunks, so there should be few
 _CHUNK_BYTES = 2**23
@@ -47,6 +48,7 @@ def read_parquet(part: Part, wanted: Wanted) -> Iterator[Load]:
         if not metadata.num_rows:
             yield partial(Chunk, schema.empty_table().select(names), origin)
         for group in part.blocks or range(metadata.num_row_groups):
+            _check_size(metadata.row_group(group), names, part.file)
             start = starts[group]
             size = _CHUNK_ROWS
             if wanted.everything:
@@ -59,6 +61,15 @@ def read_parquet(part: Part, wanted: Wanted) -> Iterator[Load]:
                 table = pa.Table.from_batches([records])
                 yield partial(Chunk, table, origin, partial(_row, start), group)
                 start += len(table)
+
+
+def _check_size(group: pq.RowGroupMetaData, names: list[str], file: File) -> None:
+    try:
+        check_unpacked(group.total_byte_size, file.size, file.path)
+    except InvalidBatch:  # looking at each column is slow, but only those that are read matter
+        columns = map(group.column, range(group.num_columns))
+        read = [one for one in columns if one.path_in_schema.startswith(tuple(names))]
+        check_unpacked(sum(one.total_uncompressed_size for one in read), file.size, file.path)
 
 
 def _row(start: int, index: int) -> str:

@@ -7,7 +7,8 @@ from typing import IO
 import numpy as np
 import pyarrow as pa
 
-from prevops._batches.limits import MAX_LINE_BYTES
+from prevops._batches.batch import File
+from prevops._batches.limits import MAX_LINE_BYTES, MAX_STREAM_COMPRESSION_RATIO, check_unpacked
 from prevops._core.errors import InvalidBatch
 
 BLOCK_BYTES = 2**21
@@ -52,14 +53,14 @@ def count_lines(data: bytes) -> int:
 
 def blocks(
     stream: IO[bytes],
-    origin: str,
+    file: File,
     *,
     start: bytes = b"",
     lines_before: int = 0,
     cut: Callable[[bytes], int] = last_line_end,
 ) -> Iterator[tuple[bytes, int]]:
     """Each block, with the number of lines before it. `cut` says where the last row ends."""
-    pending = start
+    pending, origin, size = start, file.path, 0
     while True:
         room = max(MAX_LINE_BYTES - len(pending), 0)
         more = stream.read(min(BLOCK_BYTES, room))
@@ -71,6 +72,7 @@ def blocks(
         end = cut(data)
         if end:
             block = data[:end]
+            check_unpacked(size := size + end, file.size, origin, MAX_STREAM_COMPRESSION_RATIO)
             yield block, lines_before
             lines_before += count_lines(block)
         elif len(data) >= MAX_LINE_BYTES:
