@@ -1,7 +1,14 @@
 # The whole stack on one machine. Neither UI has a login, so both listen on localhost only.
 #
-#   export POSTGRES_PASSWORD=$(openssl rand -hex 16) SLACK_WEBHOOK_URL=... PREVOPS_DATA=/srv/risk
+# Once, write the settings to deploy/.env. The database keeps the first password that it is given.
+#
+#   test -e deploy/.env || (umask 077 && echo "POSTGRES_PASSWORD=$(openssl rand -hex 16)" > deploy/.env)
+#
+# Add SLACK_WEBHOOK_URL=... and PREVOPS_DATA=/srv/risk to that file. Then, and after each upgrade:
+#
 #   docker compose --file deploy/compose.yaml up --build --detach
+#
+# An upgrade migrates MLflow's database, so back up the postgres volume first.
 name: prevops
 
 x-prevops: &prevops
@@ -20,7 +27,7 @@ services:
     restart: unless-stopped
     environment:
       POSTGRES_USER: prevops
-      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it, in letters and digits}
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it in deploy/.env, in letters and digits}
       POSTGRES_DB: mlflow
     configs:
       - source: second-database
@@ -33,9 +40,11 @@ services:
 
   mlflow:
     <<: *prevops
+    # A newer MLflow refuses to start on an older schema.
     command: >
-      mlflow server --host 0.0.0.0 --port 5000 --artifacts-destination /artifacts
-      --allowed-hosts mlflow:5000,localhost:5000,127.0.0.1:5000
+      sh -c 'mlflow db upgrade "$$MLFLOW_BACKEND_STORE_URI"
+      && exec mlflow server --host 0.0.0.0 --port 5000 --artifacts-destination /artifacts
+      --allowed-hosts mlflow:5000,localhost:5000,127.0.0.1:5000'
     environment:
       MLFLOW_BACKEND_STORE_URI: postgresql+psycopg://prevops:${POSTGRES_PASSWORD}@postgres/mlflow
     ports:
@@ -82,7 +91,8 @@ services:
       MLFLOW_TRACKING_URI: http://mlflow:5000
       SLACK_WEBHOOK_URL: ${SLACK_WEBHOOK_URL:?set it to the webhook's URL}
     volumes:
-      - ./prevops.yaml:/etc/prevops/prevops.yaml:ro
+      # The folder, since a mounted file misses edits that an editor saves by renaming.
+      - .:/etc/prevops:ro
       - ${PREVOPS_DATA:?set it to the folder that holds scored/}:/data
     depends_on:
       deploy: {condition: service_completed_successfully}

@@ -6,6 +6,7 @@
 """
 
 import sys
+import zlib
 from pathlib import Path
 
 from prefect.types.entrypoint import EntrypointType
@@ -15,7 +16,8 @@ from prevops.flows import monitor
 if __name__ == "__main__":
     config = Path(sys.argv[1] if sys.argv[1:] else "prevops.yaml").absolute()
     monitor.serve(
-        name=config.stem,
+        # Prefect replaces a deployment of the same name, and many configs are called prevops.yaml.
+        name=f"{config.stem.replace('.', '-')}-{zlib.crc32(bytes(config)):08x}",
         cron="0 * * * *",
         parameters={"config": str(config)},
         entrypoint_type=EntrypointType.MODULE_PATH,

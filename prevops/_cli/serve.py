@@ -5,6 +5,7 @@ import re
 import signal
 import sys
 from argparse import Namespace
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import httpx
 import prefect
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.deployments import run_deployment
+from prefect.exceptions import ObjectNotFound
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 from prefect.types.entrypoint import EntrypointType
 
@@ -20,6 +22,7 @@ from prevops._config.load import load_config
 from prevops._config.monitor import Config
 from prevops._config.secrets import scrub
 from prevops._core.errors import ConfigError, Unavailable
+from prevops._core.fingerprint import digest
 from prevops._reports.slack import secret_of
 from prevops.flows import monitor
 
@@ -53,16 +56,32 @@ def cron_schedule(config: Config) -> CronSchedule:
         ) from None
 
 
+def deployment_name(path: Path, monitor_name: str) -> str:
+    """The monitor's name, unless another config has it: Prefect would replace that deployment."""
+    plain = re.sub(r"[/%&<>.?#]", "-", monitor_name)  # Prefect refuses or drops these
+    own = f"{plain}-{digest(str(path))[:8]}"
+    with prefect.get_client(sync_client=True) as client:
+        taken = {}
+        for name in (own, plain):
+            with suppress(ObjectNotFound):
+                found = client.read_deployment_by_name(f"{monitor.name}/{name}")
+                taken[name] = found.parameters.get("config")
+    if own not in taken and taken.get(plain, str(path)) == str(path):
+        return plain
+    log.info("The deployment is called %s, since another config has had the name %s.", own, plain)
+    return own
+
+
 def _serve(path: Path, config: Config, schedule: CronSchedule) -> None:
     if config.slack:
         secret_of(config.slack)
-    deployment: Any = monitor.to_deployment(
-        re.sub(r"[/%&<>.]", "-", config.name),  # Prefect refuses or drops these
-        schedules=[schedule],
-        parameters={"config": str(path)},
-        entrypoint_type=EntrypointType.MODULE_PATH,
-    )
     try:
+        deployment: Any = monitor.to_deployment(
+            deployment_name(path, config.name),
+            schedules=[schedule],
+            parameters={"config": str(path)},
+            entrypoint_type=EntrypointType.MODULE_PATH,
+        )
         run_deployment(deployment.apply(), timeout=0)  # so that a fault shows now, not at 6:00
     except (httpx.HTTPError, RuntimeError) as error:
         raise Unavailable(

@@ -18,6 +18,7 @@ from prefect.settings import PREFECT_API_URL, temporary_settings
 
 import prevops
 from prevops import flows
+from prevops._cli.serve import deployment_name
 from tests.servers import answers, free_port, running, serving, wait_for
 from tests.sites import HIGH, NORMAL, Site, day, register
 from tests.slack import SECRET_PATH
@@ -187,6 +188,29 @@ def test_serve_starts_prefect_and_its_schedule_fires(tmp_path, mlflow_server, sl
         wait_for(lambda: not answers(f"{api}/health"), "the local server to stop", 90)
     assert [point.value for point in site.line()] == pytest.approx([NORMAL, HIGH], abs=0.02)
     assert len(slack.messages) == 1 and mlflow_server in json.dumps(slack.messages)
+
+
+def test_serving_a_second_config_of_the_same_name_keeps_the_first(api, tmp_path):
+    name, paths = uuid.uuid4().hex, [tmp_path / team / "prevops.yaml" for team in "ab"]
+    names = []
+    for path in paths * 2:
+        names.append(deployment_name(path, name))
+        flows.monitor.to_deployment(names[-1], parameters={"config": str(path)}).apply()
+    assert names[0] == name != names[1] and names[:2] == names[2:]
+
+
+def test_deploying_a_second_config_keeps_the_first(api, tmp_path):
+    text = (ROOT / "deploy/prefect.yaml").read_text()
+    (tmp_path / "prefect.yaml").write_text(text.replace("  name: prevops\n", "  name: idle\n"))
+    httpx.post(f"{api}/work_pools/", json={"name": "idle", "type": "process"}).raise_for_status()
+    configs = [f"{tmp_path}/{team}/my prevops.yaml" for team in "ab"]
+    for config in configs:
+        environment = _prefect_environment(tmp_path / "home")
+        environment |= {"PREFECT_API_URL": api, "PREVOPS_CONFIG": config, "PYTHONPATH": str(ROOT)}
+        command = [sys.executable, "-m", "prefect", "--no-prompt", "deploy", "--all"]
+        subprocess.run(command, check=True, cwd=tmp_path, env=environment)
+    deployed = ask(api, "deployments", work_pools={"name": {"any_": ["idle"]}})
+    assert sorted(one["parameters"]["config"] for one in deployed) == sorted(configs * 2)
 
 
 def _python_with_the_wheel(folder):
