@@ -100,3 +100,25 @@ def postgres_serving(password):
             yield f"postgresql+psycopg://prevops:{password}@127.0.0.1:{port}/postgres"
         finally:
             call("pg_ctl", "-m", "immediate", "stop")
+
+
+@contextlib.contextmanager
+def mariadb_serving(*options):
+    server = shutil.which("mariadbd") or shutil.which("mariadbd", path="/usr/sbin")
+    if not server or not shutil.which("mariadb-install-db"):
+        pytest.skip("MariaDB is not installed")
+    port = free_port()
+    with tempfile.TemporaryDirectory() as folder:
+        log = Path(folder, "log")
+        common = ["--no-defaults", f"--datadir={folder}/data", "--innodb-log-file-size=4M"]
+        common += ["--user=root"] if os.geteuid() == 0 else []
+        install = ["mariadb-install-db", *common, "--auth-root-authentication-method=normal"]
+        subprocess.run(install, check=True, capture_output=True)
+        command = [server, *common, f"--port={port}", "--bind-address=127.0.0.1", *options]
+        command += [f"--socket={folder}/socket", "--character-set-server=utf8mb4"]
+        with running(command, log) as process:
+            wait_for(
+                lambda: "ready for connections" in log.read_text() or process.poll(), "MariaDB"
+            )
+            assert process.poll() is None, log.read_text()
+            yield f"mysql+pymysql://root@127.0.0.1:{port}/test"

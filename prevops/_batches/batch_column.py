@@ -3,6 +3,7 @@
 import re
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +17,18 @@ from prevops._core.batch_names import Period, Span, batch_span, period_of
 from prevops._core.errors import InputError
 from prevops._core.histogram import Integers
 
-Named = tuple[str | None, Span | None]
+
+class Named(NamedTuple):
+    """A value of the batch column, and the batch that it stands for if the column holds dates."""
+
+    text: str | None
+    name: str | None = None
+    span: Span | None = None
+    problem: str = ""  # why its date cannot be read
+
+    def is_in(self, batch: str) -> bool:
+        return batch in (self.name, self.text)  # the text, where the column holds counters
+
 
 _SHORTEST: dict[Period, timedelta] = {
     "month": timedelta(days=28),
@@ -44,35 +56,33 @@ def batches_of_rows(source: Source, chunk: Chunk) -> tuple[Integers, list[Named]
         codes = coarser[codes]
 
     holds_dates = bool(_DATE_COLUMN.search(source.batch)) and chunk.is_text and not date_format
-    batches: dict[Named, int] = {}
-    renumbered = []
-    for code, text in enumerate(names(values)):
+    batches = []
+    for text in names(values):
         if holds_dates and text and _SPREADSHEET_DAY.fullmatch(text):
             seconds = round(float(text.replace(",", ".")) * 86400)
             text = (_SPREADSHEET_DAY_ZERO + timedelta(seconds=seconds)).isoformat()
-        try:
-            named = batch_of(text, date_format, source.period)
-        except InputError as error:
-            place = chunk.locate(int((codes == code).argmax())) if chunk.locate else "a row"
-            raise InputError(f"column {source.batch!r}, {place}: {error}") from None
-        renumbered.append(batches.setdefault(named, len(batches)))
-    return np.array(renumbered)[codes], list(batches)
+        batches.append(batch_of(text, date_format, source.period))
+    return codes, batches
 
 
 def rows_of_batch(source: Source, name: str, load: Load) -> Chunk:
     chunk = load()
     codes, batches = batches_of_rows(source, chunk)
-    wanted = np.array([found == name for found, _ in batches])[codes]
+    wanted = np.array([named.is_in(name) for named in batches])[codes]
     return chunk if wanted.all() else chunk.take(np.flatnonzero(wanted))
 
 
 @lru_cache(maxsize=2**16)
 def batch_of(text: str | None, date_format: str | None, period: Period) -> Named:
     if text is None or text.casefold() in (*MISSING_WORDS, "nat"):
-        return None, None
-    span = batch_span(text, date_format)
+        return Named(None)
+    try:
+        span = batch_span(text, date_format)
+    except InputError as error:
+        return Named(text, text, problem=str(error).rstrip("."))
     if span is None:
-        return text, None
+        return Named(text, text)
     # A value that names a whole month is never squeezed into its first day.
     length = max(span[1] - span[0], _SHORTEST[period])
-    return period_of(span[0], next(one for one, least in _SHORTEST.items() if length >= least))
+    shortest = next(one for one, least in _SHORTEST.items() if length >= least)
+    return Named(text, *period_of(span[0], shortest))

@@ -3,7 +3,10 @@
 import re
 from urllib.parse import quote, unquote
 
-from prevops._batches.storage import normal_path
+from prevops._batches.batch import File
+from prevops._batches.storage import OnError, list_files, normal_path
+from prevops._batches.table_formats import refuse_tables
+from prevops._core.errors import ConfigError
 
 SPARK_BUSY = "/_temporary/"
 
@@ -14,7 +17,9 @@ _TOKENS = {
     "{day}": r"\d\d?",
     "{hour}": r"\d\d?",
 }
-_TOKEN = re.compile("(" + "|".join(map(re.escape, [*_TOKENS, "**/", "*"])) + ")")
+_TOKEN = re.compile("(" + "|".join([*map(re.escape, _TOKENS), r"\*+"]) + ")")
+# A match may try every way to share a path among wildcards, so there must be few.
+_MAX_STEPS, _MAX_DEEP_WILDCARDS, _MAX_WILDCARDS_BESIDE_NAME = 32, 2, 3
 _NOT_DATA = re.compile(
     # Hadoop's rule for hidden files, Excel's locks, Vertex AI's errors, and unfinished copies.
     r"(?:^|/)(?:\.|_[^/=]*(?:/|$)|~\$|(?:prediction\.)?errors_[^/]*$)"
@@ -33,11 +38,30 @@ class Pattern:
         self.root = (text[: first.start()].rpartition("/")[0] or "/") if first else text
         self._steps = text[len(self.root) :].strip("/").split("/") if first else []
         named = [i for i, step in enumerate(self._steps, 1) if any(t in step for t in _TOKENS)]
+        beside_name = sum(len(re.findall(r"\*+", self._steps[i - 1])) for i in named)
+        if (
+            len(self._steps) > _MAX_STEPS
+            or self._steps.count("**") > _MAX_DEEP_WILDCARDS
+            or beside_name > _MAX_WILDCARDS_BESIDE_NAME
+        ):
+            raise ConfigError(
+                f"{text[:200]}: a pattern may have {_MAX_STEPS} levels, ** in "
+                f"{_MAX_DEEP_WILDCARDS} of them, and {_MAX_WILDCARDS_BESIDE_NAME} * beside the "
+                "batch's name. Write a simpler one."
+            )
         self._depth = max(named, default=0)  # the steps that settle a batch's name
         self._files = _compile(self._steps)
         self._homes = _compile(self._steps[: self._depth])
         self._folders = [_compile(self._steps[:n]) for n in range(1, len(self._steps) + 1)]
         self._any_depth = self._steps.index("**") if "**" in self._steps else len(self._steps)
+
+    def list(self, on_error: OnError | None = None) -> list[File]:
+        """The files that may matter: the batches' own, their markers, and some others."""
+        files = list_files(self.root, self.may_enter, on_error)
+        paths = [file.path for file in files]
+        one_a_folder = {p.rpartition("/")[0]: p for p in paths if self.name(p) is not None}
+        refuse_tables(self.root, one_a_folder.values(), paths)
+        return files
 
     def may_enter(self, folder: str) -> bool:
         inner = self._inner(folder)
@@ -52,14 +76,22 @@ class Pattern:
         match = self._files.match(inner)
         if not match:
             return None
-        # A folder that the pattern spells out is meant, even if it is called _out or .cache.
-        steps = [step for step in inner.split("/") if step not in self._steps]
-        return None if _NOT_DATA.search("/".join(steps)) else _name(match)
+        return None if self._is_hidden(inner) else _name(match)
+
+    def batch_at(self, path: str) -> str | None:
+        """The batch that a folder belongs to: "" if it may be any, None if it holds no data."""
+        inner = self._inner(path)
+        match = self._homes.match(inner)
+        return None if self._is_hidden(inner) else _name(match) if match else ""
+
+    def named_part(self, path: str) -> str:
+        """A data file's path as far as it takes to name the batch."""
+        match = self._homes.match(self._inner(path))
+        return self.root.rstrip("/") + (match[0] if match else "")
 
     def home(self, path: str) -> str:
         """The folder of the batch that a file lies in, where its marker is looked for."""
-        match = self._homes.match(self._inner(path))
-        home = self.root.rstrip("/") + (match[0] if match else "")
+        home = self.named_part(path)
         return home.rpartition("/")[0] if home == path else home
 
     def may_grow(self, path: str) -> bool:
@@ -70,13 +102,22 @@ class Pattern:
 
     def keys(self, path: str) -> tuple[tuple[str, str | None], ...]:
         """The columns that key=value folders stand for, but for those that name the batch."""
-        folders = self._inner(path).split("/")[self._depth + 1 : -1]
+        inner = self._inner(path)
+        match = self._files.match(inner)
+        assert match is not None
+        naming = {inner.count("/", 0, match.start(field)) for field in match.groupdict()}
+        folders = [step for i, step in enumerate(inner.split("/")[:-1]) if i not in naming]
         pairs = [map(unquote, folder.split("=", 1)) for folder in folders if "=" in folder]
         return tuple((key, None if value == _HIVE_NULL else value) for key, value in pairs)
 
     def holds(self, path: str) -> bool:
         """Whether a file at this path would be read as input."""
         return f"{path}/".startswith(self.root.rstrip("/") + "/") and self.name(path) is not None
+
+    def _is_hidden(self, inner: str) -> bool:
+        # A folder that the pattern spells out is meant, even if it is called _out or .cache.
+        steps = [step for step in inner.split("/") if step not in self._steps]
+        return bool(_NOT_DATA.search("/".join(steps)))
 
     def _inner(self, path: str) -> str:
         return path[len(self.root.rstrip("/")) :]
@@ -102,11 +143,21 @@ def _name(match: re.Match[str]) -> str:
 
 def _compile(steps: list[str]) -> re.Pattern[str]:
     expression = ""
-    for piece in _TOKEN.split("".join(f"/{step}" for step in steps)):
-        if piece in _TOKENS:
-            group = piece.strip("{}")
-            seen = f"(?P<{group}>" in expression
-            expression += f"(?P={group})" if seen else f"(?P<{group}>{_TOKENS[piece]})"
+    for place, step in enumerate(steps, 1):
+        if step == "**" and place < len(steps):
+            expression += "(?:/[^/]+)*"
+        elif not any(token in step for token in _TOKENS):
+            # The first place where each piece fits is as good as any, so none is tried again.
+            first, *rest = map(re.escape, step.split("*"))
+            middle = "".join(f"(?>[^/]*?{piece})" for piece in rest[:-1])
+            expression += f"/{first}{middle}" + (f"(?>[^/]*{rest[-1]})" if rest else "")
         else:
-            expression += {"**/": "(?:[^/]+/)*", "*": "[^/]*"}.get(piece, re.escape(piece))
+            for piece in _TOKEN.split(f"/{step}"):
+                group = piece.strip("{}")
+                if piece not in _TOKENS:
+                    expression += "[^/]*" if "*" in piece else re.escape(piece)
+                elif f"(?P<{group}>" in expression:
+                    expression += f"(?P={group})"
+                else:
+                    expression += f"(?P<{group}>{_TOKENS[piece]})"
     return re.compile(expression + "(?=/|$)")

@@ -14,6 +14,8 @@ from prevops._core.errors import ConfigError, PrevopsError, Unavailable
 
 _REMOTE_BUFFER = 4 * 2**20
 
+OnError = Callable[[str, OSError], None]
+
 
 def is_remote(path: str) -> bool:
     return "://" in path and not path.startswith("file://")
@@ -53,14 +55,19 @@ def reaching(path: str) -> Iterator[None]:
         ) from None
 
 
-def list_files(root: str, may_enter: Callable[[str], bool]) -> list[File]:
-    """Every file at or below `root`. On a local disk, only folders that may matter are entered."""
+def list_files(
+    root: str, may_enter: Callable[[str], bool], on_error: OnError | None = None
+) -> list[File]:
+    """Every file at or below `root`. On a local disk, only folders that may matter are entered.
+
+    What cannot be listed below the root goes to `on_error`, or else raises Unavailable.
+    """
     with reaching(root):
         if is_remote(root):
             return _list_remote(root)
         if os.path.isfile(root):
             return [_local_file(root, os.stat(root))]
-        return list(_walk(root, may_enter))
+        return list(_walk(root, may_enter, on_error))
 
 
 def open_file(file: File) -> IO[bytes]:
@@ -70,21 +77,26 @@ def open_file(file: File) -> IO[bytes]:
         return open(file.path, "rb")
 
 
-def _walk(folder: str, may_enter: Callable[[str], bool]) -> Iterator[File]:
+def _walk(
+    folder: str, may_enter: Callable[[str], bool], on_error: OnError | None
+) -> Iterator[File]:
     try:
         entries = list(os.scandir(folder))
     except FileNotFoundError:
         return
     for entry in entries:
         path = f"{folder.rstrip('/')}/{entry.name}"
-        if entry.is_dir():
-            if may_enter(path):
-                yield from _walk(path, may_enter)
-            continue
         try:
-            yield _local_file(path, entry.stat())
-        except FileNotFoundError:  # a writer has just renamed it
-            continue
+            if not entry.is_dir():
+                yield _local_file(path, entry.stat())
+            elif may_enter(path):
+                yield from _walk(path, may_enter, on_error)
+        except OSError as error:
+            is_gone = isinstance(error, FileNotFoundError)  # a writer has just renamed it
+            if on_error and (not is_gone or entry.is_symlink()) and may_enter(path):
+                on_error(path, error)
+            elif not on_error and not is_gone:
+                raise
 
 
 def _local_file(path: str, stat: os.stat_result) -> File:

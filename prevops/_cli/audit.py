@@ -42,7 +42,7 @@ def main(args: Namespace) -> int:
 
 
 def _chosen(config: Config, name: str | None) -> Batch:
-    listing = find_batches(config.source, now())
+    listing = find_batches(config.source, now(), segments=config.segments)
     ready, waiting = {batch.name: batch for batch in listing.ready}, dict(listing.waiting)
     if name in waiting:
         raise PrevopsError(f"Batch {name} is not complete yet: {waiting[name]}")

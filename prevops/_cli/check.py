@@ -103,7 +103,7 @@ def _model(seen: _Seen) -> Iterator[str]:
 def _batches(seen: _Seen) -> Iterator[str]:
     source = seen.config.source
     yield str(source.path or source.table)
-    listing = find_batches(source, now())
+    listing = find_batches(source, now(), segments=seen.config.segments)
     ready = seen.batches = listing.ready
     if not ready and not listing.waiting:
         raise PrevopsError("No batch is there. Check the source, or wait for the first batch.")

@@ -1,7 +1,10 @@
 """The time that a batch's name stands for, and the order of batches."""
 
 import re
+from collections.abc import Collection, Iterable
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+from statistics import median_low
 from typing import Literal
 
 from prevops._core.errors import InputError
@@ -41,6 +44,14 @@ _SHORT_YEAR = re.compile(
     rf"\d\d?([-/])\d\d?\1\d\d(?: .*)?|(\d\d\.){{2}}\d\d|\d\d?-{_MONTH_NAME}-\d\d"
 )
 _YEAR_LAST = re.compile(r"(?<!\d)[0-3]\d[0-3]\d20\d\d(?!\d)")
+_IDENTIFIER = re.compile(  # a serial number, a UUID or a hash
+    r"(?:run|job|build|seq|(?<![a-z])id)[-_ #]?\d{6}(?!\d)"
+    r"|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|[\da-f]{32,}"
+)
+_LONG_NUMBER = re.compile(r"(?<!\d)\d{5,20}(?!\d)")
+_EPOCH = re.compile(r"1\d{9}(\d{3})?")
+_FULL_DATE = re.compile(r"\d{4}([-_/.])\d\d?\1\d\d?(?![\da-f])")
+_DAY_OR_MONTH_FIRST = re.compile(r"(?<![\d._/-])\d\d?([-_/.])\d\d?\1\d\d|^\d{4}20\d\d$")
 
 
 def batch_time(name: str, date_format: str | None = None) -> datetime | None:
@@ -53,13 +64,81 @@ def batch_span(name: str, date_format: str | None = None) -> Span | None:
     """When the hour, day, week or month that a name stands for starts and ends."""
     if date_format:
         return _formatted(name, date_format)
-    text = name.strip().lower()
+    text = _IDENTIFIER.sub("#", name.strip().lower())
     for form in _FORMS:
         if (match := form.search(text)) and (span := _span(name, match.groupdict())):
             return span
     if _SHORT_YEAR.fullmatch(text) or _YEAR_LAST.search(text):
         raise _ambiguous(name, "%d/%m/%y")
     return None
+
+
+def batch_times(names: Collection[str]) -> dict[str, datetime | None]:
+    """The time in each name of one series. An ambiguous date is refused."""
+    spans, unreadable = batch_spans(names)
+    for cause in unreadable.values():
+        raise InputError(f"{cause}.")
+    return {name: span[0] if span else None for name, span in spans.items()}
+
+
+def batch_spans(
+    names: Collection[str], date_format: str | None = None, earlier: Iterable[str] = ()
+) -> tuple[dict[str, Span | None], dict[str, str]]:
+    """The span of each name in one series, and the cause for each whose date cannot be read.
+
+    `earlier` names belong to the series too. Raises if the series needs another `date_format`.
+    """
+    spans: dict[str, Span | None] = {}
+    unreadable: dict[str, str] = {}
+    if not date_format and are_counters({*names, *earlier}):
+        return dict.fromkeys(names), {}
+    for name in names:
+        try:
+            spans[name] = batch_span(name, date_format)
+        except InputError as error:
+            unreadable[name] = str(error).rstrip(".")
+    if unreadable and needs_date_format(spans, len(unreadable), date_format):
+        raise InputError(f"{next(iter(unreadable.values()))}.")
+    return spans, unreadable
+
+
+def needs_date_format(readable: Collection[str], unreadable: int, date_format: str | None) -> bool:
+    """Whether unreadable dates are the series' own style, and not slips."""
+    alike = 0 if date_format else sum(bool(_DAY_OR_MONTH_FIRST.search(one)) for one in readable)
+    return 2 * (unreadable + alike) >= unreadable + len(readable)
+
+
+def are_counters(names: Collection[str]) -> bool:
+    """Whether the names are counters or ids, of which some look like dates by chance."""
+    dated = {name for name in names if _looks_dated(name)}
+    if not dated or any(_FULL_DATE.search(name) for name in dated):
+        return False
+    if 2 * len(dated) < len(names):
+        return True
+    is_date = {
+        int(number[0]): name in dated for name in names if (number := _LONG_NUMBER.search(name))
+    }
+    numbers = sorted(is_date)
+    gaps = [after - before for before, after in pairwise(numbers)]
+    if not gaps:
+        return False
+    step = median_low(gaps)
+    if epoch := _EPOCH.fullmatch(str(numbers[0])):
+        return step < (60_000 if epoch[1] else 60)  # batches do not come seconds apart
+    if all(_YEAR_LAST.search(name) for name in dated) and step < 10_000:
+        return True  # read as dates, they would differ only in the year
+    # A counter runs on through 200013 at its usual pace, where a mistyped date stands apart.
+    return any(
+        not is_date[number] and max(gaps[max(place - 1, 0) : place + 1]) <= 5 * step
+        for place, number in enumerate(numbers)
+    )
+
+
+def _looks_dated(name: str) -> bool:
+    try:
+        return batch_span(name) is not None
+    except InputError:
+        return True
 
 
 def batch_order(name: str, time: datetime | None) -> Order:

@@ -1,5 +1,5 @@
 import os
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pyarrow as pa
 import pytest
@@ -51,7 +51,8 @@ def test_date_spread_over_folders(tmp_path):
 
 def test_spark_still_writing_waits(tmp_path):
     touch(tmp_path, "a/part-0.csv", "a/_temporary/0/part-1.csv")
-    assert "still being written" in dict(listed(tmp_path / "{batch}/*.csv")[1].waiting)["a"]
+    listing = listed(tmp_path / "{batch}/*.csv", datetime.now(UTC))[1]
+    assert "still being written" in dict(listing.waiting)["a"] and not listing.problems
 
 
 def test_todays_partition_waits_but_todays_file_does_not(tmp_path):
@@ -157,7 +158,7 @@ def test_an_emptied_file_of_all_batches_is_no_silence(tmp_path):
 
 def test_ambiguous_dates_in_a_column(tmp_path):
     path = save(tmp_path / "a.csv", "day;score\n13/01/2024;0,1\n01/02/2024;0,2\n")
-    with pytest.raises(ConfigError, match=r"line 3.*01/02/2024.*date_format"):
+    with pytest.raises(ConfigError, match=r"'day'.*01/02/2024.*date_format"):
         rows_by_batch(path)
     assert rows_by_batch(path, date_format="%d/%m/%Y") == {"2024-01-13": 1, "2024-02-01": 1}
 

@@ -1,5 +1,6 @@
-"""SQLite and a real PostgreSQL give what the same rows give from a file."""
+"""SQLite, a real PostgreSQL and a real MariaDB give what the same rows give from a file."""
 
+import re
 import sys
 import uuid
 from datetime import UTC, date, datetime, timedelta
@@ -17,11 +18,12 @@ from prevops._batches.rewrite import rewrite_batch
 from prevops._batches.rows import column_names, read_rows
 from prevops._batches.scan import model_versions, scan_batch
 from prevops._batches.sql.counts import count_table
+from prevops._batches.sql.groups import groups_in_table
 from prevops._config.source import Source
 from prevops._core.errors import ConfigError, InvalidBatch, Unavailable
 from prevops._core.histogram import Cutoff, bin_scores
-from tests.batches.samples import HALF, NOW, SCORES, halve, histogram, save, scan
-from tests.servers import free_port
+from tests.batches.samples import HALF, NOW, SCORES, halve, histogram, save, scan, sizes
+from tests.servers import free_port, mariadb_serving
 
 DAY = date(2024, 3, 1)
 
@@ -44,18 +46,24 @@ class Database:
         with self.engine.begin() as connection:
             connection.execute(*statement)
 
-    def listed(self, **keys):
+    def listed(self, segments=(), **keys):
         keys = {"table": self.name, "batch": "day", "score": "score", **keys}
         source = Source(url_env="SCORES_URL", **keys)
-        return source, find_batches(source, NOW).ready
+        return source, find_batches(source, NOW, segments=segments).ready
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(scope="module")
+def mysql_url():
+    with mariadb_serving("--default-time-zone=+09:00") as url:
+        yield url
+
+
+@pytest.fixture(params=["sqlite", "postgres", "mysql"])
 def database(request, tmp_path, monkeypatch):
     url = f"sqlite:///{tmp_path}/scores.db"
-    if request.param == "postgres":
-        url = request.getfixturevalue("postgres_url")
-    monkeypatch.setenv("SCORES_URL", url.replace("+psycopg", ""))
+    if request.param != "sqlite":
+        url = request.getfixturevalue(f"{request.param}_url")
+    monkeypatch.setenv("SCORES_URL", re.sub(r"\+(psycopg|pymysql)", "", url))
     return Database(url)
 
 
@@ -72,7 +80,8 @@ def awkward_scores():
 @pytest.mark.parametrize("kind", [sa.Double, sa.REAL])
 def test_the_database_bins_exactly_as_a_file_does(database, tmp_path, kind):
     scores = awkward_scores()
-    if kind is sa.REAL and database.engine.name == "postgresql":
+    if kind is sa.REAL and database.engine.name != "sqlite":
+        kind = sa.FLOAT if database.engine.name == "mysql" else kind
         scores = scores.astype(np.float32)
     cells = [*scores.tolist(), None]
     lands = [["NA", "007", None][i % 3] for i in range(len(cells))]
@@ -177,10 +186,97 @@ def test_versions_rows_and_rewrite(database, tmp_path):
 
 @pytest.mark.parametrize("bad", [12.5, float("inf")])
 def test_a_bad_score_is_quoted(database, bad):
+    if database.engine.name == "mysql":
+        bad = min(bad, 1e300)  # it stores no infinity
     database.fill(score=(sa.Double, [0.1, bad]))
     source, (batch,) = database.listed()
-    with pytest.raises(InvalidBatch, match=f"batch 2024-03-01: {bad} in column 'score'"):
+    with pytest.raises(InvalidBatch, match=re.escape(f"batch 2024-03-01: {bad} in column 'score'")):
         scan_batch(source, batch, HALF)
+
+
+def rows_by_batch(database, **keys):
+    source, batches = database.listed(**keys)
+    return {batch.name: scan_batch(source, batch, HALF)[None].whole.rows for batch in batches}
+
+
+def test_days_are_those_of_utc_and_are_listed_by_the_hour(database):
+    times = [datetime(2024, 3, 1, tzinfo=UTC) + timedelta(minutes=10 * i) for i in range(432)]
+    kind = sa.TIMESTAMP(timezone=True)
+    if database.engine.name == "mysql":  # whose sessions run at +09:00 here
+        times = [time + timedelta(hours=9) for time in times]
+    database.fill(score=(sa.Double, [0.1] * len(times)), day=(kind, times))
+    assert rows_by_batch(database) == {f"2024-03-0{day}": 144 for day in (1, 2, 3)}
+    assert len(list(groups_in_table(database.listed()[0], ()))) == 72
+
+
+def test_single_precision_scores_at_the_threshold(database, tmp_path):
+    scores = np.array([0.3, 0.30000004, 0.29999998, 0.7, 0.1234567], np.float32)
+    kind = sa.FLOAT if database.engine.name == "mysql" else sa.REAL
+    database.fill(score=(kind, scores.tolist()))
+    source, (batch,) = database.listed()
+    expected = scan(save(tmp_path / "a.parquet", {"score": scores}), threshold=0.3)
+    assert read_rows(source, batch, []).scores.tolist() == scores.tolist()
+    if database.engine.name != "sqlite":  # which has only doubles
+        assert scan_batch(source, batch, {None: Cutoff(0.3)})[None] == expected
+
+
+@pytest.mark.parametrize("database", ["postgres"], indirect=True)
+def test_uuid_columns(database):
+    one, other = uuid.UUID(int=1), uuid.UUID("a0202403-2011-4a11-8000-00000000000b")
+    database.fill(
+        score=(sa.Double, [0.1, 0.2, 0.3]),
+        day=(sa.Uuid, [one, one, other]),
+        shop=(sa.Uuid, [None, other, other]),
+    )
+    source, batches = database.listed(["shop"])
+    assert [batch.name for batch in batches] == [str(one), str(other)]
+    scanned = scan_batch(source, batches[0], HALF, segments=["shop"])[None]
+    assert sizes(scanned) == {str(other): 1, None: 1}
+    assert read_rows(source, batches[1], ["shop"]).table["shop"].to_pylist() == [str(other)]
+
+
+def test_segments_that_differ_only_in_case_or_accent_stay_apart(database):
+    database.fill(score=(sa.Double, [0.1] * 3), land=(sa.String(9), ["e", "E", "é"]))
+    source, (batch,) = database.listed(["land"])
+    scanned = scan_batch(source, batch, HALF, segments=["land"])[None]
+    assert sizes(scanned) == {"e": 1, "E": 1, "é": 1}
+
+
+@pytest.mark.parametrize("lands", ["abbc", "baba", "baab", "Abba"])
+def test_an_edit_to_a_segment_changes_the_stamp(database, lands):
+    scores = [0.125, 0.25, 0.375, 0.5]
+    database.fill(score=(sa.Double, scores), land=(sa.Text, list("abba")))
+    (before,) = database.listed(["land"])[1]
+    for score, land in zip(scores, lands, strict=True):
+        update = database.table.update().where(database.table.c.score == score)
+        database.run(update.values(land=land))
+    assert database.listed(["land"])[1][0].stamp != before.stamp
+
+
+def test_counters_are_not_dates(database):
+    runs = [200011, 200012, 200013]
+    database.fill(score=(sa.Double, [0.1] * 3), day=(sa.Integer, runs))
+    assert rows_by_batch(database) == {str(run): 1 for run in runs}
+
+
+def test_one_unreadable_date_spares_the_other_batches(database):
+    database.fill(score=(sa.Double, [0.1] * 3), day=(sa.Text, ["01/03/2024", "02/03/2024", "x"]))
+    assert rows_by_batch(database, date_format="%d/%m/%Y") == {"2024-03-01": 1, "2024-03-02": 1}
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgres"], indirect=True)
+def test_an_error_of_the_database_quotes_no_cell(database):
+    database.fill(email=(sa.Text, ["ann@example.test"]))
+    score = sa.cast(database.table.c.email, sa.Double)
+    if database.engine.name == "sqlite":
+        score = sa.func.json_extract(sa.literal_column("'{}'"), database.table.c.email)
+    query = sa.select(database.table.c.day, score.label("score")).compile(database.engine)
+    view = f"view_{uuid.uuid4().hex}"
+    with database.engine.begin() as connection:
+        connection.exec_driver_sql(f"CREATE VIEW {view} AS {query}")
+    with pytest.raises(Unavailable, match="code") as failure:
+        database.listed(table=view)
+    assert "ann@" not in str(failure.value)
 
 
 def test_wrong_names(database):

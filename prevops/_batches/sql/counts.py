@@ -25,7 +25,7 @@ def count_table(
 ) -> Iterator[Load]:
     """Counts by the label columns, and by score unless there are no cutoffs."""
     with connect(source) as database:
-        keys = {database.column(name).name: database.column(name) for name in labels}
+        keys = {database.column(name).name: database.label(name) for name in labels}
         by = {database.batch_column().name: database.batch_key()} | keys
         score = source.score if cutoffs is not None else None
         number = database.number(score) if score else None

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Any
 
 import sqlalchemy as sa
@@ -14,11 +15,12 @@ from prevops._batches.columns import locate
 from prevops._batches.extras import need
 from prevops._config.secrets import reveal, scrub
 from prevops._config.source import Source
-from prevops._core.errors import ConfigError, Unavailable
+from prevops._core.errors import ConfigError, Outage, Unavailable
 
 Expression = sa.ColumnElement[Any]
 
 _CONNECT_SECONDS = 10
+_MYSQL = ("mysql", "mariadb")
 _NUMBERS = (sa.Float, sa.Numeric, sa.Integer)
 
 
@@ -43,6 +45,18 @@ class Database:
     def is_postgres(self) -> bool:
         return self.connection.dialect.name == "postgresql"
 
+    @property
+    def is_mysql(self) -> bool:
+        return self.connection.dialect.name in _MYSQL
+
+    @property
+    def cuts_times(self) -> bool:
+        """Whether `batch_key` may differ from the stored value."""
+        if self.is_sqlite:
+            return not self.source.date_format
+        is_time = isinstance(self.types[self.batch_column().name], sa.DateTime)
+        return is_time and (self.is_postgres or self.is_mysql)
+
     def column(self, name: str) -> sa.ColumnClause[Any]:
         header = list(self.types)
         return self.table.c[header[locate(name, header, self.origin)[0]]]
@@ -54,13 +68,33 @@ class Database:
     def batch_key(self) -> Expression:
         """The batch column, with times cut to the hour so that there are few groups."""
         column = self.batch_column()
-        if self.is_sqlite and not self.source.date_format:
-            is_time = column.like("____-__-_____:__%")
-            hour = sa.func.coalesce(sa.func.strftime("%Y-%m-%dT%H", column), column)
-            return sa.case((is_time, hour), else_=column)
-        if self.is_postgres and isinstance(self.types[column.name], sa.DateTime):
+        if not self.cuts_times:
+            return self.label(column.name)
+        if self.is_postgres:
             return sa.func.date_trunc("hour", column)
-        return column
+        if self.is_mysql:
+            return sa.cast(sa.func.date_format(column, "%Y-%m-%d %H:00:00"), sa.DateTime)
+        is_time = column.like("____-__-_____:__%")
+        hour = sa.func.coalesce(sa.func.strftime("%Y-%m-%dT%H", column), column)
+        return sa.case((is_time, hour), else_=column)
+
+    def label(self, name: str) -> Expression:
+        """A column in a form that can be grouped, with values apart wherever they differ."""
+        column = self.column(name)
+        kind = self.types[column.name]
+        if self.is_mysql and isinstance(kind, sa.String):  # which ignores case and accents
+            return sa.cast(column, sa.String).collate("utf8mb4_bin")
+        return sa.cast(column, sa.Text) if isinstance(kind, sa.JSON) else self.exact(name)
+
+    def exact(self, name: str) -> Expression:
+        """A column with all its digits. MySQL would send only six of a FLOAT's."""
+        column = self.column(name)
+        return self._double(column) if self.is_mysql and self.is_float32(name) else column
+
+    def _double(self, column: Expression) -> Expression:
+        if self.is_mysql:  # older servers cannot cast to DOUBLE
+            return sa.type_coerce(column + sa.literal_column("0e0"), sa.Double(asdecimal=False))
+        return sa.cast(column, sa.Double)
 
     def within(self, batch: Batch) -> Expression:
         """A range that an index can serve. It may take in rows of other batches too."""
@@ -80,13 +114,14 @@ class Database:
     def number(self, name: str) -> Expression | None:
         """A column as doubles, which are null where a cell is none. None if no cell can be one."""
         column = self.column(name)
-        double = sa.cast(column, sa.Double)
+        double = self._double(column)
         if self.is_sqlite:  # where any column can hold anything
             return sa.case((sa.func.typeof(column).in_(["real", "integer"]), double))
         return double if isinstance(self.types[column.name], _NUMBERS) else None
 
     def is_float32(self, name: str) -> bool:
-        return not self.is_sqlite and isinstance(self.types[self.column(name).name], sa.REAL)
+        single = sa.FLOAT if self.is_mysql else sa.REAL
+        return not self.is_sqlite and isinstance(self.types[self.column(name).name], single)
 
     def floor(self, positive: Expression) -> Expression:
         return sa.cast(positive, sa.Integer) if self.is_sqlite else sa.func.floor(positive)
@@ -96,16 +131,21 @@ class Database:
 def connect(source: Source) -> Iterator[Database]:
     assert source.table is not None
     schema, _, name = source.table.rpartition(".")
+    is_connected = is_reading = False
     try:
         with _engine(source).connect() as connection:
+            is_connected = True
             if connection.dialect.name == "postgresql":
                 connection.exec_driver_sql("SET TIME ZONE 'UTC'")
+            if connection.dialect.name in _MYSQL:
+                connection.exec_driver_sql("SET time_zone = '+00:00'")
             if connection.dialect.name == "sqlite":  # not every build has it
                 driver: Any = connection.connection.driver_connection
                 driver.create_function("exp", 1, _exp, deterministic=True)
             found = sa.inspect(connection).get_columns(name, schema or None)
             types = {column["name"]: column["type"] for column in found}
             table = sa.table(name, *map(sa.column, types), schema=schema or None)
+            is_reading = True
             yield Database(connection, source, table, types)
     except sa.exc.NoSuchTableError:
         raise ConfigError(
@@ -113,10 +153,24 @@ def connect(source: Source) -> Iterator[Database]:
             "Write it as name or schema.name, in the case that the database stores it in."
         ) from None
     except sa.exc.SQLAlchemyError as error:
-        cause = scrub(getattr(error, "orig", None) or error).strip().partition("\n")[0]
+        cause = _cause(getattr(error, "orig", None) or error, may_quote_cells=is_reading)
         if isinstance(error, sa.exc.ProgrammingError):
             raise ConfigError(f"source.table: {source.table!r} cannot be read: {cause}") from None
-        raise Unavailable(f"The database of table {source.table} failed: {cause}") from None
+        kind = Unavailable if is_connected else Outage
+        raise kind(f"The database of table {source.table} failed: {cause}") from None
+
+
+def _cause(error: BaseException, *, may_quote_cells: bool) -> str:
+    """A query's error may quote the value that it failed on, so it is named by its code."""
+    number = next((one for one in error.args[:1] if isinstance(one, int)), None)
+    state = getattr(error, "sqlstate", None)
+    if not may_quote_cells or str(state).startswith("42"):  # the class of names and privileges
+        return scrub(error).strip().partition("\n")[0]
+    code = number or state or getattr(error, "sqlite_errorname", None)
+    return (
+        f"{type(error).__name__}{f' (code {code})' if code else ''}. "
+        "Its text may quote a row, so look for it in the database's log."
+    )
 
 
 def _exp(logit: float | None) -> float | None:
@@ -141,6 +195,9 @@ def _engine(source: Source) -> sa.Engine:
         need("psycopg", extra="sql", purpose="A PostgreSQL source")
         url = url.set(drivername="postgresql+psycopg")
         options = {} if "connect_timeout" in url.query else {"connect_timeout": _CONNECT_SECONDS}
+    if url.drivername in _MYSQL and not find_spec("MySQLdb"):  # SQLAlchemy's default driver
+        need("pymysql", extra="sql", purpose="A MySQL or MariaDB source")
+        url = url.set(drivername=f"{url.drivername}+pymysql")
     is_file = url.drivername == "sqlite" and "uri" not in url.query
     if is_file and not os.path.isfile(url.database or ""):  # connecting would create it
         raise ConfigError(f"{key}: there is no SQLite file {url.database}. Check the path.")

@@ -1,39 +1,47 @@
 """List a table's batches with one query, in which the database sums up each batch's rows."""
 
 import zlib
+from collections.abc import Iterator, Sequence
 from datetime import date
 from typing import Any
 
 import sqlalchemy as sa
 
 from prevops._batches.batch_column import batch_of
-from prevops._batches.groups import Groups, count_into
+from prevops._batches.groups import Group
 from prevops._batches.sql.database import Database, Expression, connect
 from prevops._config.source import Source
 from prevops._core.cell_names import name_of
+from prevops._core.errors import InvalidBatch
+
+_PRIME = 46_337  # its square fits in 32 bits
 
 
-def groups_in_table(source: Source) -> Groups:
-    groups: Groups = {}
+def groups_in_table(source: Source, segments: Sequence[str]) -> Iterator[Group]:
+    """Pieces of batches: one for each combination of the batch, label and segment columns."""
     with connect(source) as database:
-        for key, least, greatest, rows, *sums in database.connection.execute(_summing(database)):
+        query = _summing(database, [name for name in segments if _exists(database, name)])
+        found = database.connection.execute(query, execution_options={"yield_per": 10_000})
+        for key, least, greatest, rows, *sums in found:
             date_format = None if isinstance(key, date) else source.date_format
             named = batch_of(name_of(key), date_format, source.period)
             checksum = zlib.crc32(repr([name_of(one) for one in (key, rows, *sums)]).encode())
-            group = count_into(groups, named, rows, checksum, source)
-            ends = sorted((*(group.between or ()), least, greatest), key=_sqlite_order)
-            group.between = (ends[0], ends[-1])
-    return groups
+            yield Group(named, rows, checksum, between=(least, greatest))
 
 
-def _sqlite_order(value: Any) -> tuple[bool, Any]:
-    return isinstance(value, str), 0 if value is None else value
+def _exists(database: Database, segment: str) -> bool:
+    try:
+        database.column(segment)
+    except InvalidBatch:  # the scan reports it
+        return False
+    return True
 
 
-def _summing(database: Database) -> sa.Executable:
+def _summing(database: Database, segments: Sequence[str]) -> sa.Executable:
     source = database.source
     column, key = database.batch_column(), database.batch_key()
-    labels = [database.column(name) for name in (source.prediction, source.model_version) if name]
+    names = filter(None, (source.prediction, source.model_version, *segments))
+    labels = [database.label(name) for name in names]
     rows = sa.select(
         key.label("batch_key"),
         column.label("stored"),
@@ -42,9 +50,12 @@ def _summing(database: Database) -> sa.Executable:
     ).subquery()
     by = list(rows.c)[3:]
     ends: list[Expression] = [rows.c.batch_key, rows.c.batch_key]
-    if key is not column:
+    if database.cuts_times:
         ends = [sa.func.min(rows.c.stored), sa.func.max(rows.c.stored)]
-    sums = (sa.func.count(), sa.func.count(rows.c.score), sa.func.sum(rows.c.score))
+    sums = [sa.func.count(), sa.func.count(rows.c.score), sa.func.sum(rows.c.score)]
+    if segments:  # or rows scored 0.1 and 0.4 could change segments with 0.2 and 0.3 unnoticed
+        remainder = rows.c.score % _PRIME
+        sums.append(sa.func.sum(remainder * remainder))
     return sa.select(rows.c.batch_key, *ends, *sums, *by).group_by(rows.c.batch_key, *by)
 
 

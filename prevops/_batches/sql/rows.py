@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
+from uuid import UUID
 
 import pyarrow as pa
 import sqlalchemy as sa
@@ -20,7 +21,7 @@ def read_table(source: Source, batch: Batch, wanted: Wanted) -> Iterator[Load]:
     with connect(source) as database:
         header = list(database.types)
         names = [header[i] for i in positions(wanted, header, database.origin)]
-        query = sa.select(*(database.table.c[name] for name in names)).where(database.within(batch))
+        query = sa.select(*map(database.exact, names)).where(database.within(batch))
         for table in tables(database, query, names):
             yield partial(Chunk, table, f"{database.origin}, batch {batch.name}")
 
@@ -30,8 +31,14 @@ def tables(database: Database, query: sa.Select[Any], names: list[str]) -> Itera
     size = _CHUNK_CELLS // len(names) + 1
     result = database.connection.execute(query, execution_options={"yield_per": size})
     for rows in result.partitions(size):
-        arrays = [array_of(values) for values in zip(*rows, strict=True)]
+        arrays = [_array(values) for values in zip(*rows, strict=True)]
         for i, name in enumerate(names):
             if name in database.types and database.is_float32(name):
                 arrays[i] = arrays[i].cast(pa.float32())
         yield pa.table(arrays, names)
+
+
+def _array(values: tuple[Any, ...]) -> pa.Array:
+    if isinstance(next((value for value in values if value is not None), None), UUID):
+        values = tuple(value and str(value) for value in values)
+    return array_of(values)
