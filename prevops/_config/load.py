@@ -11,12 +11,16 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.events import AliasEvent, CollectionEndEvent, CollectionStartEvent, ScalarEvent
 
 from prevops._config.monitor import Config
 from prevops._config.secrets import scrub
 from prevops._core.errors import ConfigError
 
 MAX_BYTES = 100_000
+MAX_VALUE = 2_000  # characters
+MAX_DEPTH = 10
+_SHOWN = 20  # problems
 _PASTED_SPACE = re.compile(r"(?:^|(?<=[:,-]))[ \xa0]+", re.MULTILINE)  # web pages use no-break ones
 _NULLS = ("", "null", "~")
 
@@ -28,7 +32,7 @@ def load_config(path: str | os.PathLike[str]) -> Config:
     try:
         config = Config.model_validate(document, context={"folder": file.parent})
     except ValidationError as error:
-        problems = dict.fromkeys(_explain(problem) for problem in error.errors())
+        problems = dict.fromkeys(_explain(problem) for problem in error.errors()[:_SHOWN])
         raise ConfigError(scrub("\n".join(f"{path}: {line}" for line in problems))) from None
     uri = (
         config.mlflow.tracking_uri
@@ -48,9 +52,11 @@ def _parse(file: Path) -> dict[str, Any]:
     if len(content) > MAX_BYTES:
         raise ConfigError(f"{file}: a config may hold {MAX_BYTES:,} bytes, and this holds more.")
     text = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    yaml = _PASTED_SPACE.sub(_spaces, str(text))
     try:
+        _check_size(file, yaml)
         # The base loader leaves every value as text, so a column named 007 or 1.10 keeps its name.
-        document = YAML(typ="base", pure=True).load(_PASTED_SPACE.sub(_spaces, str(text)))
+        document = YAML(typ="base", pure=True).load(yaml)
         return _without_nulls(document) if isinstance(document, dict) else _no_settings(file)
     except MarkedYAMLError as error:
         # The error's own text quotes the line, which may hold a secret.
@@ -59,8 +65,37 @@ def _parse(file: Path) -> dict[str, Any]:
             f"{file}, line {error.problem_mark.line + 1}: {scrub(problem)}. Indent with spaces, "
             "and put quotes around a value that holds {, * or a colon."
         ) from None
-    except (YAMLError, RecursionError, TypeError):
+    except (YAMLError, TypeError, ValueError, AssertionError):
         return _no_settings(file)
+
+
+def _check_size(file: Path, yaml: str) -> None:
+    """Measure the document as if its aliases were written out, without building it."""
+    size = 0
+    opened: list[tuple[str | None, int]] = []  # each collection's anchor, and the size before it
+    anchored: dict[str | None, int] = {}
+    for event in YAML(typ="base", pure=True).parse(yaml):
+        length = len(event.value) if isinstance(event, ScalarEvent) else 0
+        if isinstance(event, ScalarEvent):
+            anchored[event.anchor] = length + 1
+            size += length + 1
+        elif isinstance(event, AliasEvent):
+            size += anchored.get(event.anchor, 0)
+        elif isinstance(event, CollectionStartEvent):
+            anchored[event.anchor] = MAX_BYTES  # an alias inside its own anchor has no end
+            opened.append((event.anchor, size))
+            size += 1
+        elif isinstance(event, CollectionEndEvent):
+            anchor, before = opened.pop()
+            anchored[anchor] = size - before
+        for is_past, limit in (
+            (size > MAX_BYTES, f"hold {MAX_BYTES:,} characters with its aliases written out"),
+            (len(opened) > MAX_DEPTH, f"nest {MAX_DEPTH} levels"),
+            (length > MAX_VALUE, f"hold values of {MAX_VALUE:,} characters"),
+        ):
+            if is_past:
+                line = event.start_mark.line + 1
+                raise ConfigError(f"{file}, line {line}: a config may {limit}, and no more.")
 
 
 def _spaces(blank: re.Match[str]) -> str:
