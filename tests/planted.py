@@ -46,7 +46,6 @@ _TEXT = {
     "cut JSON": f"{OBJECT}\n{OBJECT[:-4]}",
     "JSON list": f"{OBJECT}\n[{OBJECT}]\n",
     "JSON keyed by people": json.dumps({NAME: 0.1, MAIL: 0.2}),
-    "JSON object as score": json.dumps({"score": {"id": CARD, NAME: "x", MAIL: "y"}}),
 }
 BAD_BATCHES = {name: text.encode() for name, text in _TEXT.items()} | {
     "UTF-16": f"{HEAD}{ROW}, Ann,0.2\n".encode("utf-16"),

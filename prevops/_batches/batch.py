@@ -46,14 +46,6 @@ class Batch:
 
 
 @dataclass(frozen=True)
-class Listing:
-    """The complete batches, oldest first, and the name of each unfinished one with the reason."""
-
-    ready: tuple[Batch, ...]
-    waiting: tuple[tuple[str, str], ...] = ()
-
-
-@dataclass(frozen=True)
 class Wanted:
     """The columns that a reader must find, by their names in the config."""
 

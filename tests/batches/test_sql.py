@@ -96,6 +96,21 @@ def test_the_database_bins_exactly_as_a_file_does(database, tmp_path, kind):
     assert scan_batch(source, batch, {None: Cutoff(0.7)}, segments=["land"]) == {None: expected}
 
 
+def test_rounding_error_failed_calls_and_many_segments_read_as_in_a_file(database, tmp_path):
+    columns = {
+        "score": (sa.Double, [1.00001, -1e-7, 0.25] * 100),
+        "answer": (sa.Text, ["pass", "fail", "fail"] * 99 + ["ERROR"] * 3),
+        "shop": (sa.Integer, list(range(300))),
+    }
+    database.fill(**columns)
+    keys = {"prediction": "answer", "positive": "pass"}
+    source, (batch,) = database.listed(**keys)
+    found = scan_batch(source, batch, HALF, segments=["shop"])[None]
+    assert (found.whole, found.missing) == (histogram([1, 0, 0.25] * 99), 3)
+    path = save(tmp_path / "a.parquet", {name: cells for name, (_, cells) in columns.items()})
+    assert found == scan(path, segments=["shop"], **keys)
+
+
 @pytest.mark.parametrize("scale", ["logit", "percent", "complement", "confidence"])
 def test_scales(database, tmp_path, scale):
     scores = np.random.default_rng(1).beta(2, 3, 1_500).round(5)

@@ -19,6 +19,7 @@ from prefect.settings import PREFECT_API_URL, temporary_settings
 import prevops
 from prevops import flows
 from prevops._cli.serve import deployment_name
+from tests.planted import BAD_BATCHES, leaked
 from tests.servers import answers, free_port, running, serving, wait_for
 from tests.sites import HIGH, NORMAL, Site, day, register
 from tests.slack import SECRET_PATH
@@ -165,6 +166,23 @@ def test_secrets_reach_no_log_error_record_or_parameter(api, site, slack, monkey
     seen += [ask(api, "artifacts", artifacts=of_runs)]
     seen += [Path(site.uri.removeprefix("sqlite:///")).read_bytes()]
     assert not re.search(f"{password}|{SECRET_PATH}", str(seen))
+
+
+def test_no_cell_of_a_bad_row_reaches_prefect(api, site, capfd):
+    site.configure(source={"path": "scored/{batch}.csv", "score": "score"})
+    for number, name in enumerate(["stray comma", "no header", "cut JSON"]):
+        site.path(number).with_suffix(".csv").write_bytes(BAD_BATCHES[name])
+    with pytest.raises(prevops.PrevopsError):
+        flows.monitor(site.config)
+
+    (run,) = flow_runs(api, site)
+    of_run = {"flow_run_id": {"any_": [run["id"]]}}
+    ours = {"resource": {"labels": {"prefect.resource.name": site.settings["name"]}}}
+    seen = [run, tasks_of(api, run), ask(api, "artifacts", artifacts=of_run), capfd.readouterr()]
+    seen += [wait_for(lambda: ask(api, "logs", logs=of_run), "the logs", 60)]
+    seen += [wait_for(lambda: ask(api, "events", filter=ours)["events"], "the events", 60)]
+    assert "line 5" in str(seen)
+    assert leaked(str(seen)) == []
 
 
 def test_serve_starts_prefect_and_its_schedule_fires(tmp_path, mlflow_server, slack):

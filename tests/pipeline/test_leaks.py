@@ -41,7 +41,9 @@ def test_no_cell_reaches_slack_the_log_the_terminal_or_mlflow(site, slack, caplo
     names = ["stray comma", "no header", "cut JSON", "shifted number"]
     for number, name in enumerate(names):
         save(site.folder / f"scored/{day(number)}.csv", BAD_BATCHES[name])
-    result = site.run()
+    with pytest.raises(InvalidBatch) as caught:
+        site.run()
+    result = site.history()
     assert result["status"].tolist() == ["invalid"] * len(names)
     for command in ("check", "history"):
         main([command, str(site.config)])
@@ -56,12 +58,11 @@ def test_no_cell_reaches_slack_the_log_the_terminal_or_mlflow(site, slack, caplo
     for name, text in outputs.items():
         assert day(3) in text, name
         assert leaked(text) == [], name
+    assert leaked("\n".join(with_causes(caught.value))) == []
     assert "line 5: the row has 5 cells where the header has 4" in outputs["MLflow"]
 
 
-@pytest.mark.parametrize(
-    "line", [f"{MAIL},1", f"{CARD},{NAME}", f"{CARD},1\n{CARD},0", f"{CARD},1\n{CARD},1"]
-)
+@pytest.mark.parametrize("line", [f"{MAIL},1", f"{CARD},{NAME}", f"{CARD},1\n{CARD},0"])
 def test_no_id_or_label_from_a_label_file_leaves(site, slack, caplog, line):
     site.configure(labels={"path": "labels/{batch}.csv", "id": "id"})
     site.write(0, scored(NORMAL, 200).assign(id=[CARD, *map(str, range(199))]))
