@@ -9,7 +9,7 @@ import pytest
 from prevops._batches.find import find_batches, single_file
 from prevops._batches.scan import scan_batch
 from prevops._core.batch_names import batch_times
-from prevops._core.errors import ConfigError
+from prevops._core.errors import ConfigError, InvalidBatch
 from tests.batches.samples import HALF, NOW, csv_text, listed, ready, save, sizes
 
 DAYS = [f"2024-03-0{day}" for day in range(1, 8)]
@@ -205,3 +205,14 @@ def test_an_unreadable_folder_or_link_harms_only_its_batch(tmp_path, monkeypatch
     (tmp_path / DAYS[2] / "part-9.csv").symlink_to("nowhere")
     monkeypatch.setattr(os, "scandir", scandir)
     assert outcome(path) == (5, DAYS[1:3])
+
+
+def test_a_malformed_row_spoils_only_its_own_day(tmp_path):
+    source, before = listed(path := column_file(tmp_path / "a.csv"), batch="day")
+    listing = listed(column_file(path, f"{DAYS[2]},Roe, Ann,0.2\n"), batch="day")[1]
+    batches = list(listing.ready)
+    spoiled = batches.pop(2)
+    assert spoiled.stamp != before.ready[2].stamp
+    with pytest.raises(InvalidBatch, match="line 16"):
+        scan_batch(source, spoiled, HALF)
+    assert [scan_batch(source, one, HALF)[None].whole.rows for one in batches] == [2] * 6
