@@ -24,7 +24,7 @@ from benchmarks.streams import (
     Shape,
     Stream,
 )
-from prevops._core.judgement import Judgement
+from prevops._drift import DriftResult
 
 DATA, WITHIN, RISEN = "votes", 14, 0.075
 DRAWS, OTHER_DRAWS, PEER_DRAWS, EARLY_DRAWS = 40, 10, 2, 100
@@ -43,14 +43,14 @@ def first_alert(drifted: Iterable[bool]) -> float:
     return next((count for count, alert in enumerate(drifted, 1) if alert), np.inf)
 
 
-def delay(stream: Stream, stable: Sequence[Judgement], change: str, patience: int) -> float:
+def delay(stream: Stream, stable: Sequence[DriftResult], change: str, patience: int) -> float:
     judged = stream.judged(lambda batch: CHANGES[change](batch - CHANGE_AT + 1), stable[:CHANGE_AT])
-    return first_alert(judgement.drifted for judgement in islice(judged, patience))
+    return first_alert(result.drifted for result in islice(judged, patience))
 
 
 def one_draw(stream: Stream, changes: Sequence[str]) -> dict[str, float]:
     stable = list(stream.judged(lambda _: RATE))
-    drifted = np.array([judgement.drifted for judgement in stable])
+    drifted = np.array([result.drifted for result in stable])
     learning = [alert for batch, alert in enumerate(drifted[:BASELINE]) if batch != stream.wild]
     starts = drifted[BASELINE:] & ~drifted[BASELINE - 1 : -1]
     found = {

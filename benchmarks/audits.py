@@ -15,16 +15,11 @@ from scipy.stats import binomtest
 from benchmarks import RESULTS
 from benchmarks.data import TASKS, Scored, scored
 from benchmarks.flights import flights_stream
-from prevops._core.audit import audit_labels
-from prevops._core.audit_plan import Plan, draw, plan_audit
-from prevops._core.audit_rates import rates_moved
-from prevops._core.audit_result import Audit
-from prevops._core.audit_selection import selection_problem
-from prevops._core.estimators import estimate_histogram
-from prevops._core.evidence import Evidence
-from prevops._core.evidence_from import evidence_from_scores
-from prevops._core.histogram import Floats, Histogram, Integers
-from prevops._pipeline.labels import POOLED_AUDITS
+from prevops._base import Floats, Histogram, Integers
+from prevops._estimation import Validation, estimate_histogram, validation_from_scores
+from prevops._labels import Audit, Plan, audit_labels, draw, plan_audit, rates_moved
+from prevops._labels.selection import selection_problem
+from prevops._monitor.labels import POOLED_AUDITS
 
 LABELS = 100
 ROWS = 10_000
@@ -42,8 +37,8 @@ class Known:
     plan: Plan
 
     @classmethod
-    def of(cls, scores: Floats, truth: Floats, evidence: Evidence) -> "Known":
-        plan = plan_audit(scores, evidence.cutoff.flags(scores), evidence)
+    def of(cls, scores: Floats, truth: Floats, validation: Validation) -> "Known":
+        plan = plan_audit(scores, validation.cutoff.flags(scores), validation)
         return cls(scores, truth.astype(float), plan)
 
     def simple(self, rng: Generator, size: int = LABELS) -> Integers:
@@ -80,26 +75,28 @@ def show(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> No
         print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def validated(rng: Generator, task: str, rows: int = 2000) -> tuple[Evidence, Scored]:
+def validated(rng: Generator, task: str, rows: int = 2000) -> tuple[Validation, Scored]:
     validation, rest = scored(task).split(rng, rows)
-    return evidence_from_scores(validation.labels, validation.scores, threshold=0.5), rest
+    return validation_from_scores(validation.labels, validation.scores, threshold=0.5), rest
 
 
-def batch_of(rng: Generator, pool: Scored, evidence: Evidence, rate: float, shift: float) -> Known:
+def batch_of(
+    rng: Generator, pool: Scored, validation: Validation, rate: float, shift: float
+) -> Known:
     batch = pool.draw(rng, ROWS, rate)
-    return Known.of(expit(logit(batch.scores) + shift), batch.labels.astype(float), evidence)
+    return Known.of(expit(logit(batch.scores) + shift), batch.labels.astype(float), validation)
 
 
 def flights(rng: Generator, repeats: int, *, plotted: bool) -> None:
     stream = flights_stream()
     validation, live = (stream[stream["split"] == split] for split in ("validation", "live"))
-    evidence = evidence_from_scores(validation["label"], validation["score"], threshold=0.5)
+    validation = validation_from_scores(validation["label"], validation["score"], threshold=0.5)
     found: dict[str, list[Outcome]] = defaultdict(list)
     dates, audits = [], []
     for date, rows in live.groupby("date"):
         scores, truth = rows["score"].to_numpy(), rows["label"].to_numpy()
-        day, hard = Known.of(scores, truth, evidence), Known.of(scores.round(), truth, evidence)
-        plain = estimate_histogram(Histogram.of(scores, scores >= 0.5), evidence)
+        day, hard = Known.of(scores, truth, validation), Known.of(scores.round(), truth, validation)
+        plain = estimate_histogram(Histogram.of(scores, scores >= 0.5), validation)
         found[SCORES_ALONE].append((plain.prevalence, plain.low, plain.high, truth.mean()))
         for _ in range(repeats):
             chosen, sheet = day.simple(rng), day.sheet(rng)
@@ -117,7 +114,7 @@ def flights(rng: Generator, repeats: int, *, plotted: bool) -> None:
         ["Method", "Error", "Coverage", "Width"],
         [[name, f"{e:.2f}", f"{c:.1f}%", f"{w:.1f}"] for name, (e, c, w) in figures.items()],
     )
-    moved = [date for date, yes in zip(dates, verdicts(audits, evidence), strict=True) if yes]
+    moved = [date for date, yes in zip(dates, decisions(audits, validation), strict=True) if yes]
     print(
         f"\nError rates are found moved on {len(moved)} days, first on {min(moved, default='-')}."
     )
@@ -150,8 +147,8 @@ def rare(rng: Generator, batches: int) -> None:
     for rate, shift in ((0.001, 0), (0.01, 0), (0.01, -2), (0.05, 0)):
         found: dict[str, dict[str, list[Outcome]]] = defaultdict(lambda: defaultdict(list))
         for task in TASKS:
-            evidence, pool = validated(rng, task)
-            for batch in (batch_of(rng, pool, evidence, rate, shift) for _ in range(batches)):
+            validation, pool = validated(rng, task)
+            for batch in (batch_of(rng, pool, validation, rate, shift) for _ in range(batches)):
                 for _ in range(10):
                     chosen = batch.simple(rng)
                     found["labels alone"][task].append(batch.labels_alone(chosen))
@@ -192,8 +189,8 @@ SAMPLES: dict[str, Callable[[Generator, Known], Integers]] = {
 def selection(rng: Generator, repeats: int) -> None:
     refused = defaultdict(list)
     for task in TASKS:
-        evidence, pool = validated(rng, task)
-        for batch in (batch_of(rng, pool, evidence, rate, 0) for rate in (0.01, 0.05, 0.2)):
+        validation, pool = validated(rng, task)
+        for batch in (batch_of(rng, pool, validation, rate, 0) for rate in (0.01, 0.05, 0.2)):
             cells, size = batch.plan.cell_of_row, len(batch.plan.rows)
             for name, choose in SAMPLES.items():
                 for _ in range(repeats * (10 if name.startswith("Random") else 1)):
@@ -205,17 +202,17 @@ def selection(rng: Generator, repeats: int) -> None:
     show("Samples that are refused", ["Labelled rows", "Refused"], rows)
 
 
-def verdicts(audits: Sequence[Audit], evidence: Evidence) -> list[bool]:
+def decisions(audits: Sequence[Audit], validation: Validation) -> list[bool]:
     """What the monitor concludes after each audit."""
     pools = (audits[max(0, end - POOLED_AUDITS) : end] for end in range(1, len(audits) + 1))
-    return [bool(rates_moved(pool, evidence).moved) for pool in pools]
+    return [bool(rates_moved(pool, validation).moved) for pool in pools]
 
 
 def error_rates(rng: Generator, streams: int) -> None:
     def stream(task: str, validation: int, shifts: Sequence[float]) -> list[bool]:
-        evidence, pool = validated(rng, task, validation)
-        batches = (batch_of(rng, pool, evidence, 0.1, shift) for shift in shifts)
-        return verdicts([batch.audit(batch.sheet(rng)) for batch in batches], evidence)
+        validation, pool = validated(rng, task, validation)
+        batches = (batch_of(rng, pool, validation, 0.1, shift) for shift in shifts)
+        return decisions([batch.audit(batch.sheet(rng)) for batch in batches], validation)
 
     tasks = [*TASKS] * streams
     rows = []

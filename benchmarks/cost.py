@@ -22,7 +22,7 @@ import pandas as pd
 
 import prevops
 from prevops._cli.local_prefect import local_server
-from prevops._tracking.client import artifact_folder, connect
+from prevops._models import artifact_folder, connect
 
 CONFIG = """\
 name: cost

@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 
 from benchmarks.data import TASKS, Scored, scored
 from benchmarks.output import is_quick, print_table, save
-from prevops._core.errors import InputError
-from prevops._core.estimators import from_flags, from_scores
-from prevops._core.evidence_from import evidence_from_scores
-from prevops._core.histogram import MIDDLE, Histogram
+from prevops._base import MIDDLE, Histogram, InputError
+from prevops._estimation import validation_from_scores
+from prevops._estimation.estimators import from_flags, from_scores
 
 VALIDATION_ROWS = (200, 2000, 20_000)
 BATCHES = tuple(product((0.001, 0.01, 0.1, 0.5), (200, 5000, 1_000_000)))  # rate and rows
@@ -44,7 +43,7 @@ def settings_of(name: str, data: Scored, validation_rows: int, repeats: int) -> 
     for repeat in range(repeats):
         rows = rng.integers(len(data.scores), size=validation_rows)
         try:
-            evidence = evidence_from_scores(
+            validation = validation_from_scores(
                 data.labels[rows], data.scores[rows], threshold=threshold, base_rate=0.5
             )
         except InputError:
@@ -53,9 +52,9 @@ def settings_of(name: str, data: Scored, validation_rows: int, repeats: int) -> 
             counts = rng.multinomial(size, rate * positive[bins] + (1 - rate) * negative[bins])
             flagged = int(counts[bins >= flagged_from].sum())
             batch = Histogram(bins[counts > 0], counts[counts > 0], flagged)
-            ends[place, repeat, 0] = from_scores(batch, evidence, 0.95)[1:]
-            if evidence.flags_inform:
-                ends[place, repeat, 1] = from_flags(batch, evidence, 0.95)[1:]
+            ends[place, repeat, 0] = from_scores(batch, validation, 0.95)[1:]
+            if validation.flags_inform:
+                ends[place, repeat, 1] = from_flags(batch, validation, 0.95)[1:]
 
     settings = []
     for (rate, size), (low, high) in zip(BATCHES, np.moveaxis(ends, 3, 1), strict=True):

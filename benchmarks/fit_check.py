@@ -9,8 +9,8 @@ import prevops
 from benchmarks.data import TASKS, Scored, scored
 from benchmarks.draws import RATES, draws_from
 from benchmarks.output import is_quick, print_table
-from prevops._core.histogram import Floats
-from prevops._core.odds import multiply_odds
+from prevops._base import Floats
+from prevops._estimation.calibration import multiply_odds
 
 FAULTS: dict[str, Callable[[Floats], Floats]] = {
     "none": lambda scores: scores,

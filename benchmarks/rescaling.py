@@ -7,8 +7,7 @@ import prevops
 from benchmarks.data import TASKS, Scored, scored
 from benchmarks.draws import RATES, draws_from
 from benchmarks.output import is_quick, print_table
-from prevops._core.rescale import rescaler
-from prevops._core.validation import evidence_of
+from prevops._estimation import as_validation, rescaler
 
 LOW_RATES = [rate for rate in RATES if rate <= 0.5]
 WAYS = ("raw scores", "Elkan, true rates", "prevops", "prevops, recalibrated")
@@ -22,7 +21,7 @@ def brier_scores(data: Scored, splits: int) -> NDArray[np.float64]:
         for batch in draw.batches[: len(LOW_RATES)]:
             true, estimated = batch.labels.mean(), prevops.estimate(batch.scores, validation)
             rescalers = (
-                rescaler(evidence_of(validation), estimated.prevalence, recalibrate=recalibrate)
+                rescaler(as_validation(validation), estimated.prevalence, recalibrate=recalibrate)
                 for recalibrate in (False, True)
             )
             ways = [

@@ -10,11 +10,9 @@ from benchmarks.alerts import DATA, Table, show
 from benchmarks.data import scored
 from benchmarks.output import is_quick
 from benchmarks.streams import BASELINE, RATE, START, Population, Shape, shifted, wobble
-from prevops._core.drift_settings import DriftSettings
-from prevops._core.evidence import Evidence
-from prevops._core.judge import Part, judge_batch
-from prevops._core.judgement import Judgement
-from prevops._core.scan import Scan, Segment
+from prevops._base import BatchSummary, Segment
+from prevops._drift import DriftResult, DriftSettings, ModelSlice, detect
+from prevops._estimation import Validation
 
 SHAPES = {"independent": Shape(2_000), "each wobbling": Shape(2_000, wobble=0.1)}
 MONITORS, LIVE = 3, 100  # with 50 segments
@@ -27,35 +25,39 @@ class Segmented:
     def __init__(self, population: Population, shape: Shape, count: int, seed: int) -> None:
         self.population, self.rows = population, shape.rows
         self.rng = np.random.default_rng([count, seed, int(100 * shape.wobble)])
-        self.evidence: Evidence = population.validation(self.rng)
+        self.validation: Validation = population.validation(self.rng)
         self.segments = [Segment("shop", str(number)) for number in range(count)]
         self.logits = [
             shape.wobble * wobble(self.rng, BASELINE + LIVE, shape) for _ in range(count)
         ]
         self.seconds: list[float] = []
 
-    def judge(self, earlier: Sequence[Judgement], doubled: Segment | None = None) -> Judgement:
+    def judge(self, earlier: Sequence[DriftResult], doubled: Segment | None = None) -> DriftResult:
         batch, parts = len(earlier), {}
         for segment, logits in zip(self.segments, self.logits, strict=True):
             rate = shifted(2 * RATE if segment == doubled else RATE, logits[batch])
             parts[segment] = self.population.counts(self.rng, self.rows, rate)
         histograms = {segment: self.population.histogram(c) for segment, c in parts.items()}
-        scan = Scan(self.population.histogram(np.sum(list(parts.values()), axis=0)), histograms)
+        scan = BatchSummary(
+            self.population.histogram(np.sum(list(parts.values()), axis=0)), histograms
+        )
         day, start = START + timedelta(batch), time.process_time()
-        judged = judge_batch(str(batch), day, [Part(self.evidence, scan)], earlier, DriftSettings())
+        judged = detect(
+            str(batch), day, [ModelSlice(self.validation, scan)], earlier, DriftSettings()
+        )
         self.seconds.append(time.process_time() - start)
         return judged
 
-    def stable(self, batches: int) -> list[Judgement]:
-        judgements: list[Judgement] = []
+    def stable(self, batches: int) -> list[DriftResult]:
+        results: list[DriftResult] = []
         for _ in range(batches):
-            judgements.append(self.judge(judgements))
-        return judgements
+            results.append(self.judge(results))
+        return results
 
-    def batches_to_name(self, baseline: Sequence[Judgement], doubled: Segment) -> float:
-        judgements = list(baseline)
+    def batches_to_name(self, baseline: Sequence[DriftResult], doubled: Segment) -> float:
+        results = list(baseline)
         for batch in range(1, PATIENCE + 1):
-            judgements.append(last := self.judge(judgements, doubled))
+            results.append(last := self.judge(results, doubled))
             if last.drifted and last.causes[0].segment == doubled:
                 return batch
         return np.inf

@@ -21,30 +21,29 @@ def shift(scores: Any) -> Any:
 
 
 def prevops_scan(path: str, *segments: str) -> int:
-    from prevops._batches.find import single_file
-    from prevops._batches.scan import scan_batch
-    from prevops._core.histogram import Cutoff
+    from prevops._base import Cutoff
+    from prevops._scan import scan_batch
+    from prevops._sources import single_file
 
     source, batch = single_file(path, score="score")
     return scan_batch(source, batch, {None: Cutoff()}, segments=segments)[None].whole.flagged
 
 
 def prevops_rewrite(path: str, output: str) -> float:
-    from prevops._batches.find import single_file
-    from prevops._batches.rewrite import rewrite_batch
-    from prevops._core.evidence_from import evidence_from_rates
-    from prevops._core.rescale import rescaler
+    from prevops._estimation import rescaler, validation_from_rates
+    from prevops._export import rewrite_batch
+    from prevops._sources import single_file
 
-    evidence = evidence_from_rates(recall=0.9, specificity=0.9, base_rate=0.5)
+    validation = validation_from_rates(recall=0.9, specificity=0.9, base_rate=0.5)
     source, batch = single_file(path, score="score")
-    return rewrite_batch(source, batch, output, {None: rescaler(evidence, 0.05)})
+    return rewrite_batch(source, batch, output, {None: rescaler(validation, 0.05)})
 
 
 def prevops_list(pattern: str) -> int:
-    from prevops._batches.find import find_batches
-    from prevops._config.source import Source
+    from prevops._config import SourceSettings
+    from prevops._sources import find_batches
 
-    return len(find_batches(Source(path=pattern, score="score"), datetime.now(UTC)).ready)
+    return len(find_batches(SourceSettings(path=pattern, score="score"), datetime.now(UTC)).ready)
 
 
 def read_column(path: str) -> int:

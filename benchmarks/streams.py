@@ -8,13 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.data import Scored
-from prevops._core.drift_settings import DriftSettings
-from prevops._core.evidence import Evidence
-from prevops._core.evidence_from import evidence_from_counts, evidence_from_scores
-from prevops._core.histogram import BINS, Histogram, bin_of
-from prevops._core.judge import Part, judge_batch
-from prevops._core.judgement import Judgement
-from prevops._core.scan import Scan
+from prevops._base import BINS, BatchSummary, Histogram, bin_of
+from prevops._drift import DriftResult, DriftSettings, ModelSlice, detect
+from prevops._estimation import Validation, validation_from_counts, validation_from_scores
 
 RATE, VALIDATION_ROWS = 0.05, 2_000
 BASELINE, LIVE, CHANGE_AT = 28, 120, 42  # the change comes with the 15th batch after the baseline
@@ -89,12 +85,12 @@ class Population:
         dense = np.bincount(self._bins, counts, BINS)
         return Histogram.from_dense(dense, int(counts[self._flags].sum()))
 
-    def validation(self, rng: np.random.Generator, *, counts_only: bool = False) -> Evidence:
+    def validation(self, rng: np.random.Generator, *, counts_only: bool = False) -> Validation:
         rows, _ = self.rows.split(rng, VALIDATION_ROWS)
         if not counts_only:
-            return evidence_from_scores(rows.labels, rows.scores, threshold=0.5)
+            return validation_from_scores(rows.labels, rows.scores, threshold=0.5)
         tn, fp, fn, tp = np.bincount(2 * rows.labels + (rows.scores >= 0.5))
-        return evidence_from_counts(tp=tp, fn=fn, tn=tn, fp=fp, threshold=0.5)
+        return validation_from_counts(tp=tp, fn=fn, tn=tn, fp=fp, threshold=0.5)
 
 
 class Stream:
@@ -124,14 +120,18 @@ class Stream:
         return self.population.counts(rng, self.sizes[batch], shifted(rate, self.logits[batch]))
 
     def judged(
-        self, rate: Callable[[int], float], earlier: Sequence[Judgement] = ()
-    ) -> Iterator[Judgement]:
+        self, rate: Callable[[int], float], earlier: Sequence[DriftResult] = ()
+    ) -> Iterator[DriftResult]:
         """The judgements that follow `earlier`, where `rate` gives each batch's underlying rate."""
         seen = list(earlier)
         for batch in range(len(seen), len(self.times)):
             model = self._models[batch // (self.shape.new_model_every or len(self.times))]
-            parts = [Part(model, Scan(self.population.histogram(self.counts(batch, rate(batch)))))]
-            seen.append(judge_batch(str(batch), self.times[batch], parts, seen, DriftSettings()))
+            parts = [
+                ModelSlice(
+                    model, BatchSummary(self.population.histogram(self.counts(batch, rate(batch))))
+                )
+            ]
+            seen.append(detect(str(batch), self.times[batch], parts, seen, DriftSettings()))
             yield seen[-1]
 
 

@@ -3,21 +3,37 @@
 Each name loads on first use, so importing prevops loads no MLflow, Prefect, Evidently or pandas.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from prevops._lazy import on_first_use
 
 if TYPE_CHECKING:
-    from prevops._core.errors import PrevopsError
-    from prevops._core.estimate import estimate
-    from prevops._core.rescale import rescale
-    from prevops._core.track import track
-    from prevops._core.validation import Validation
-    from prevops._pipeline.api import history, run
-    from prevops._tracking.log_validation import log_validation
-    from prevops._tracking.models import load_validation
+    from prevops import evidently, flows
+    from prevops._base.errors import (
+        ConfigError,
+        InputError,
+        InvalidBatch,
+        PrevopsError,
+        Unavailable,
+    )
+    from prevops._estimation.rescale import rescale
+    from prevops._estimation.result import Estimate
+    from prevops._estimation.validation import Validation
+    from prevops._labels.api import estimate
+    from prevops._models.log_validation import log_validation
+    from prevops._models.resolve import load_validation
+    from prevops._monitor.api import history, run
+    from prevops._monitor.track import track
+else:
+    __getattr__ = on_first_use(__file__)
 
 __all__ = [
+    "ConfigError",
+    "Estimate",
+    "InputError",
+    "InvalidBatch",
     "PrevopsError",
+    "Unavailable",
     "Validation",
     "estimate",
     "history",
@@ -27,26 +43,6 @@ __all__ = [
     "run",
     "track",
 ]
-
-_HOMES = {
-    "PrevopsError": "_core.errors",
-    "Validation": "_core.validation",
-    "estimate": "_core.estimate",
-    "history": "_pipeline.api",
-    "load_validation": "_tracking.models",
-    "log_validation": "_tracking.log_validation",
-    "rescale": "_core.rescale",
-    "run": "_pipeline.api",
-    "track": "_core.track",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name in ("flows", "evidently"):
-        return import_module(f"prevops.{name}")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'prevops' has no attribute {name!r}")
-    return getattr(import_module(f"prevops.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

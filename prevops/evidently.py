@@ -21,11 +21,9 @@ from evidently.core.metric_types import (
 from evidently.core.report import Context
 from evidently.legacy.renderers.html_widgets import CounterData, counter, table_data
 
-from prevops._core.errors import InputError
-from prevops._core.estimate import estimate
-from prevops._core.evidence import Evidence
-from prevops._core.result import Estimate
-from prevops._core.validation import Validation, evidence_of, validation_of
+from prevops._base import InputError
+from prevops._estimation import Estimate, Validation, as_validation
+from prevops._labels import estimate
 
 __all__ = ["AdjustedPrevalence"]
 
@@ -46,7 +44,7 @@ class AdjustedPrevalence(SingleValueMetric):
         self, *, column: str, validation: Validation | str, tests: Any = None, **saved: Any
     ) -> None:
         if not isinstance(validation, str) or not validation.startswith("{"):
-            validation = json.dumps(evidence_of(validation).to_dict())  # type: ignore[arg-type]
+            validation = json.dumps(as_validation(validation).to_dict())  # type: ignore[arg-type]
         super().__init__(column=column, validation=validation, tests=tests, **saved)
 
 
@@ -62,7 +60,7 @@ class _Calculation(SingleValueCalculation[AdjustedPrevalence]):
     def calculate(
         self, context: Context, current_data: Dataset, reference_data: Dataset | None
     ) -> tuple[SingleValue, SingleValue | None]:
-        validation = validation_of(Evidence.from_dict(json.loads(self.metric.validation)))
+        validation = Validation.from_dict(json.loads(self.metric.validation))
         current, warnings = self._estimate(current_data, validation)
         counters = [
             CounterData("truly positive", f"{current.prevalence:.2%}"),

@@ -1,9 +1,7 @@
 """The Prefect flows. They take a config's path, so no secret is ever a flow's parameter."""
 
-import logging
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -14,14 +12,10 @@ from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.events import emit_event
 
-from prevops._config.load import load_config
-from prevops._config.monitor import Config
-from prevops._core.errors import Unavailable, timed_out
-from prevops._core.fingerprint import digest
-from prevops._pipeline.api import frame_of, rows_of
-from prevops._pipeline.batch_range import BatchRange, batch_range
-from prevops._pipeline.sequence import Outcome, run_once
-from prevops._reports.markdown import run_summary
+from prevops._base import Unavailable, digest, logging_to, timed_out
+from prevops._config import Config, load_config
+from prevops._monitor import BatchRange, Outcome, batch_range, frame_of, rows_of, run_once
+from prevops._reports import run_summary
 
 __all__ = ["backfill", "monitor"]
 
@@ -30,7 +24,7 @@ _RETRY_DELAYS = [2.0, 6.0]  # seconds
 
 @flow(name="prevops-monitor", persist_result=False)
 def monitor(config: str | Path = "prevops.yaml") -> pd.DataFrame:
-    """Record the batches that are new, and send Slack what it is owed."""
+    """Record the batches that are new, and send the notifications that are due."""
     return _run(load_config(config), None)
 
 
@@ -50,7 +44,7 @@ def backfill(
 
 
 def _run(config: Config, batches: BatchRange | None) -> pd.DataFrame:
-    with _logging_to_prefect():
+    with logging_to(get_run_logger()):
         outcome = run_once(config, _as_task, batches)
     key = _key(config.name)
     _emit_events(config, key, outcome)
@@ -88,33 +82,19 @@ def _key(name: str) -> str:
 
 
 def _emit_events(config: Config, key: str, outcome: Outcome) -> None:
-    """One for each notice. It carries its batch's row, where this run recorded the batch."""
+    """One for each notification. It carries its batch's row, where this run recorded the batch."""
     resource = {
         "prefect.resource.id": f"prevops.monitor.{key}",
         "prefect.resource.name": config.name,
     }
     rows = {record.batch: rows_of([record], outcome.alerted)[0] for record in outcome.records}
-    for notice in outcome.notices:
-        row = rows.get(notice.batch or "", {"batch": notice.batch})
-        if notice.kind in ("drift", "late-drift"):
+    for notification in outcome.notifications:
+        row = rows.get(notification.batch or "", {"batch": notification.batch})
+        if notification.kind in ("drift", "late-drift"):
             emit_event("prevops.drift", resource, payload=row)
         else:
-            emit_event(f"prevops.{notice.kind}", resource, payload=row | {"detail": notice.detail})
-
-
-class _ToPrefect(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        get_run_logger().log(record.levelno, record.getMessage())
-
-
-@contextmanager
-def _logging_to_prefect() -> Iterator[None]:
-    log = logging.getLogger("prevops")
-    before = log.handlers, log.level, log.propagate
-    log.handlers, log.propagate = [_ToPrefect()], False
-    log.setLevel(logging.INFO)
-    try:
-        yield
-    finally:
-        log.handlers, level, log.propagate = before
-        log.setLevel(level)
+            emit_event(
+                f"prevops.{notification.kind}",
+                resource,
+                payload=row | {"detail": notification.detail},
+            )

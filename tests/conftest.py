@@ -53,7 +53,7 @@ def slack(monkeypatch):
 @pytest.fixture(scope="session")
 def fraud_store(tmp_path_factory):
     """A SQLite store that holds models:/fraud@champion."""
-    from prevops._tracking.client import connect
+    from prevops._models import connect
     from tests.sites import register
 
     uri = f"sqlite:///{tmp_path_factory.mktemp('store')}/mlflow.db"
@@ -72,7 +72,7 @@ def full_site(tmp_path, fraud_store, slack):
 @pytest.fixture
 def site(full_site, monkeypatch):
     """Without the charts, which would take most of the time of every run."""
-    monkeypatch.setattr("prevops._pipeline.sequence.log_charts", lambda monitor: None)
+    monkeypatch.setattr("prevops._monitor.sequence.log_charts", lambda monitor: None)
     return full_site
 
 
@@ -86,7 +86,7 @@ def wait(monkeypatch):
         def now(cls, zone):
             return datetime.now(zone) + sum(ahead, timedelta())
 
-    monkeypatch.setattr("prevops._pipeline.monitor.datetime", Clock)
+    monkeypatch.setattr("prevops._monitor.monitor.datetime", Clock)
     return lambda **span: ahead.append(timedelta(**span))
 
 

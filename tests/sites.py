@@ -12,7 +12,7 @@ import pandas as pd
 from mlflow import MlflowClient
 
 import prevops
-from prevops._tracking.client import artifact_folder
+from prevops._models import artifact_folder
 
 NORMAL, HIGH = 0.05, 0.25
 LIMITS = {"limits": [0.01, 0.12], "baseline_batches": 0}

@@ -11,8 +11,9 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
+import prevops
 from prevops._cli.arguments import parser
-from prevops._config.load import load_config
+from prevops._config import load_config
 from tests.faults.victims import race
 
 ROOT = Path(__file__).parents[1]
@@ -81,7 +82,7 @@ def test_every_config_key_is_in_the_manual():
     assert [name for name in names if not re.search(rf"[`.]{name}[`:.]", manual)] == []
 
 
-@pytest.mark.parametrize("module", ["estimate", "rescale", "track", "validation"])
+@pytest.mark.parametrize("module", ["estimate", "rescale", "track", "Validation"])
 def test_docstring_examples_hold(module):
-    outcome = doctest.testmod(import_module(f"prevops._core.{module}"))
+    outcome = doctest.testmod(import_module(getattr(prevops, module).__module__))
     assert outcome.attempted and not outcome.failed

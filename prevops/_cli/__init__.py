@@ -7,11 +7,12 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from prevops._base import ConfigError, PrevopsError
 from prevops._cli.arguments import parser
-from prevops._core.errors import ConfigError, PrevopsError
 
 FAILED, BAD_USAGE, DRIFT = 1, 2, 3
 _INTERRUPTED = 130
+_MODULES = dict.fromkeys(["run", "backfill", "history", "accept", "mute"], "operate")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -23,7 +24,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
     log.setLevel(logging.INFO)
     try:
-        return int(import_module(f"prevops._cli.{args.command}").main(args))
+        module = import_module(f"prevops._cli.{_MODULES.get(args.command, args.command)}")
+        return int(getattr(module, f"{args.command}_command")(args))
     except PrevopsError as error:
         print(f"prevops: {error}", file=sys.stderr)
         return BAD_USAGE if isinstance(error, ConfigError) else FAILED
@@ -33,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except Exception as error:
-        from prevops._config.secrets import without_secrets
+        from prevops._config import without_secrets
 
         print(f"prevops: {without_secrets(error)}", file=sys.stderr)
         return FAILED

@@ -2,29 +2,24 @@
 
 from argparse import Namespace
 
-from prevops._batches.find import Batch, find_batches
-from prevops._batches.labels import how_to_label, label_path
+from prevops._base import ConfigError, PrevopsError
 from prevops._cli.output import say
-from prevops._config.load import load_config
-from prevops._config.monitor import Config
-from prevops._core.errors import ConfigError, PrevopsError
-from prevops._core.evidence import Evidence
-from prevops._core.result import Estimate
-from prevops._pipeline.audit import Drawn, draw_audit, labels_of, positive_class
-from prevops._pipeline.measure import model_finder, scan
-from prevops._pipeline.monitor import now
-from prevops._reports.words import percent
-from prevops._tracking.client import answering, connect
-from prevops._tracking.ledger import existing_ledger
-from prevops._tracking.records import read_record
+from prevops._config import Config, load_config
+from prevops._estimation import Estimate, Validation
+from prevops._join import how_to_label, label_path
+from prevops._models import answering, connect, model_finder
+from prevops._monitor import Drawn, draw_audit, labels_of, now, positive_class, scan
+from prevops._reports import percent
+from prevops._sources import BatchRef, find_batches
+from prevops._store import existing_ledger
 
 
-def main(args: Namespace) -> int:
+def audit_command(args: Namespace) -> int:
     config = load_config(args.config)
     labels = labels_of(config)
     batch = _chosen(config, args.batch)
-    evidence = _evidence(config, batch)
-    drawn = draw_audit(config, batch, evidence, size=args.size, output=args.output)
+    validation = _validation(config, batch)
+    drawn = draw_audit(config, batch, validation, size=args.size, output=args.output)
     say(
         [
             f"Drew {drawn.size:,} of the {drawn.foreseen.rows:,} rows of batch {batch.name} "
@@ -32,7 +27,7 @@ def main(args: Namespace) -> int:
             _precision(drawn),
             "",
             f"Fill in the column {labels.label!r} from the top down; you may stop part-way.",
-            how_to_label(positive_class(config, evidence)),
+            how_to_label(positive_class(config, validation)),
             f"The next run reads the labels from {label_path(labels, batch.name)}",
         ]
     )
@@ -41,7 +36,7 @@ def main(args: Namespace) -> int:
     return 0
 
 
-def _chosen(config: Config, name: str | None) -> Batch:
+def _chosen(config: Config, name: str | None) -> BatchRef:
     listing = find_batches(config.source, now(), segments=config.segments)
     ready, waiting = {batch.name: batch for batch in listing.ready}, dict(listing.waiting)
     if name in waiting:
@@ -55,17 +50,17 @@ def _chosen(config: Config, name: str | None) -> Batch:
     return ready[name or last]
 
 
-def _evidence(config: Config, batch: Batch) -> Evidence:
+def _validation(config: Config, batch: BatchRef) -> Validation:
     """That of the model which the labels will be measured with, so that both see one plan."""
     client = connect(config.mlflow.tracking_uri)
-    find = model_finder(client, config)
+    find = model_finder(client, config.model)
     with answering():
         ledger = existing_ledger(client, config.name)
-        record = ledger and read_record(ledger, ledger.state.filed.get(batch.name))
+        record = ledger.record_of(batch.name) if ledger else None
     if record and record.models:
-        return find(record.models[0].uri, None).evidence
+        return find(record.models[0].uri, None).validation
     scanned = scan(config, batch, find)
-    return scanned.models[next(iter(scanned.scans))].evidence
+    return scanned.models[next(iter(scanned.scans))].validation
 
 
 def _precision(drawn: Drawn) -> str:

@@ -5,27 +5,22 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from statistics import median
 
-from prevops._batches.batch import Batch
-from prevops._batches.find import find_batches
-from prevops._batches.labels import label_stamps
-from prevops._batches.rewrite import check_output
-from prevops._batches.rows import read_rows
+from prevops._base import ConfigError, InputError, PrevopsError
 from prevops._cli import BAD_USAGE, FAILED
 from prevops._cli.check_findings import Doubt, detectable_lines, model_lines, segment_lines
 from prevops._cli.check_services import prefect_lines, slack_lines
 from prevops._cli.output import console, say, shown
-from prevops._config.load import load_config
-from prevops._config.monitor import Config
-from prevops._config.secrets import scrub
-from prevops._core.detectable import detectable_change
-from prevops._core.errors import ConfigError, InputError, PrevopsError
-from prevops._core.result import Estimate
-from prevops._pipeline import measure
-from prevops._pipeline.monitor import now
-from prevops._reports.words import interval, percent
-from prevops._tracking.client import answering, connect
-from prevops._tracking.ledger import existing_ledger
-from prevops._tracking.models import ResolvedModel
+from prevops._config import Config, load_config, scrub
+from prevops._drift import detectable_change
+from prevops._estimation import Estimate
+from prevops._export import check_output
+from prevops._join import label_etags
+from prevops._models import FindModel, ResolvedModel, answering, connect, model_finder
+from prevops._monitor import judged, now, refuse_other_class, rescalers, scan
+from prevops._reports import interval, percent
+from prevops._scan import read_rows
+from prevops._sources import BatchRef, find_batches
+from prevops._store import existing_ledger
 
 _TRIED = 3  # of the newest batches, beside the oldest
 _LISTED = 5
@@ -36,14 +31,14 @@ class _Seen:
     """What the checks so far have found, for those that follow."""
 
     config: Config
-    find_model: measure.FindModel | None = None
+    find_model: FindModel | None = None
     model: ResolvedModel | None = None
-    batches: tuple[Batch, ...] = ()
+    batches: tuple[BatchRef, ...] = ()
     estimates: list[Estimate] = field(default_factory=list)
     errors: list[PrevopsError] = field(default_factory=list)
 
 
-def main(args: Namespace) -> int:
+def check_command(args: Namespace) -> int:
     config = load_config(args.config)
     seen = _Seen(config)
 
@@ -89,7 +84,7 @@ def _mlflow(seen: _Seen) -> Iterator[str]:
     client = connect(config.mlflow.tracking_uri)
     with answering():
         ledger = existing_ledger(client, config.name)
-    seen.find_model = measure.model_finder(client, config)
+    seen.find_model = model_finder(client, config.model)
     recorded = f"has recorded {len(ledger.state.filed):,} batches" if ledger else "has not run yet"
     yield f"It answers. The monitor {config.name!r} {recorded}."
 
@@ -121,10 +116,11 @@ def _estimates(seen: _Seen) -> Iterator[str]:
     config = seen.config
     assert seen.find_model and seen.model
     for batch in (*seen.batches[:-_TRIED][:1], *seen.batches[-_TRIED:]):
-        scanned = measure.scan(config, batch, seen.find_model)
-        record = measure.judged(config, scanned, [], now(), accept=False)
-        assert record.judgement
-        estimate = record.judgement.whole.estimate
+        scanned = scan(config, batch, seen.find_model)
+        refuse_other_class(config, scanned)
+        record = judged(config, scanned, [], now(), accept=False)
+        assert record.result
+        estimate = record.result.whole.estimate
         seen.estimates.append(estimate)
         yield (
             f"{batch.name}: {estimate.rows:,} rows, {percent(estimate.apparent)} flagged, "
@@ -135,7 +131,7 @@ def _estimates(seen: _Seen) -> Iterator[str]:
     if any(each.fits is False for each in seen.estimates):
         yield "In a new monitor, first suspect the positive class, the score column and threshold."
     segments = {segment for scan in scanned.scans.values() for segment in scan.segments}
-    yield from segment_lines(config.segments, segments, seen.model.evidence)
+    yield from segment_lines(config.segments, segments, seen.model.validation)
     if config.report.features:
         read_rows(config.source, batch, config.report.features, sample=1)
 
@@ -147,7 +143,7 @@ def _detectable(seen: _Seen) -> Iterator[str]:
     rate = median(each.prevalence or each.high / 2 for each in seen.estimates[-_TRIED:])
     rate = min(max(rate, 0.5 / rows), 1 - 0.5 / rows)
     settings = seen.config.drift.settings()
-    found = detectable_change(seen.model.evidence, rate, rows, settings)
+    found = detectable_change(seen.model.validation, rate, rows, settings)
     yield from detectable_lines(found, rate, rows, settings.min_change)
 
 
@@ -157,7 +153,7 @@ def _rescaling(seen: _Seen) -> Iterator[str]:
     if config.rescaled.path:
         check_output(config.source, config.rescaled.path)
     try:
-        measure.rescalers(config, {None: seen.model}, 0.5)
+        rescalers(config, {None: seen.model}, 0.5)
     except InputError as lack:
         yield Doubt(lack)
     else:
@@ -167,4 +163,4 @@ def _rescaling(seen: _Seen) -> Iterator[str]:
 
 def _labels(config: Config) -> Iterator[str]:
     assert config.labels
-    yield f"{len(label_stamps(config.labels)):,} batches have a file at {config.labels.path}"
+    yield f"{len(label_etags(config.labels)):,} batches have a file at {config.labels.path}"

@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from prevops._core.detectable import Detectable
-from prevops._core.evidence import Evidence
-from prevops._core.scan import Segment
-from prevops._reports.words import percent
-from prevops._tracking.models import ResolvedModel
+from prevops._base import Segment
+from prevops._drift import Detectable
+from prevops._estimation import Validation
+from prevops._models import ResolvedModel
+from prevops._reports import percent
 
 
 class Doubt(str):
@@ -14,29 +14,29 @@ class Doubt(str):
 
 
 def model_lines(model: ResolvedModel) -> Iterator[str]:
-    evidence = model.evidence
-    positives = f" on {evidence.positives:,} positives" if evidence.positives else ""
-    negatives = f" on {evidence.negatives:,} negatives" if evidence.negatives else ""
-    flagged = f"score {'>' if evidence.cutoff.strict else '>='} {evidence.cutoff.threshold:g}"
-    assumed = " (assumed, as in scikit-learn's predict)" if evidence.threshold_assumed else ""
-    base_rate = percent(evidence.base_rate) if evidence.base_rate else "unknown"
-    inferred = " (inferred from validation scores)" if evidence.base_rate_inferred else ""
+    validation = model.validation
+    positives = f" on {validation.positives:,} positives" if validation.positives else ""
+    negatives = f" on {validation.negatives:,} negatives" if validation.negatives else ""
+    flagged = f"score {'>' if validation.cutoff.strict else '>='} {validation.cutoff.threshold:g}"
+    assumed = " (assumed, as in scikit-learn's predict)" if validation.threshold_assumed else ""
+    base_rate = percent(validation.base_rate) if validation.base_rate else "unknown"
+    inferred = " (inferred from validation scores)" if validation.base_rate_inferred else ""
     yield f"{model.label}, from {model.origin}"
     yield f"positive class  {model.positive_class}"
-    yield f"recall          {evidence.recall:.4f}{positives}"
-    yield f"specificity     {evidence.specificity:.4f}{negatives}"
+    yield f"recall          {validation.recall:.4f}{positives}"
+    yield f"specificity     {validation.specificity:.4f}{negatives}"
     yield f"flagged when    {flagged}{assumed}"
     yield f"base rate       {base_rate}{inferred}"
     yield from map(Doubt, model.notes)
-    if not evidence.classes:
+    if not validation.classes:
         yield "With prevops.log_validation, estimates would be tighter and their fit checked."
 
 
 def segment_lines(
-    columns: Sequence[str], segments: Collection[Segment], evidence: Evidence
+    columns: Sequence[str], segments: Collection[Segment], validation: Validation
 ) -> Iterator[str]:
     for column in columns:
-        borrows = [evidence.for_segment(s)[1] for s in segments if s.column == column]
+        borrows = [validation.for_segment(s)[1] for s in segments if s.column == column]
         yield (
             f"Segments of {column!r}: {len(borrows)}, of which {sum(borrows)} borrow the overall "
             "error rates."

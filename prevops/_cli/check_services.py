@@ -6,13 +6,11 @@ import httpx
 from prefect import get_client
 from prefect.settings import get_current_settings
 
+from prevops._base import PrevopsError, Unavailable
 from prevops._cli.check_findings import Doubt
 from prevops._cli.serve import cron_schedule
-from prevops._config.monitor import Config
-from prevops._config.slack import Slack
-from prevops._core.errors import PrevopsError, Unavailable
-from prevops._reports.message import Message
-from prevops._reports.slack import TIMEOUT, secret_of, send
+from prevops._config import Config, Slack
+from prevops._notify import TIMEOUT, Message, secret_of, send
 
 
 def prefect_lines(config: Config) -> Iterator[str]:

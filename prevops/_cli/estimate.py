@@ -7,14 +7,17 @@ import sys
 from argparse import Namespace
 from dataclasses import asdict, replace
 
-from prevops._batches.find import single_file
-from prevops._batches.scan import scan_batch
-from prevops._core.errors import ConfigError, InputError, PrevopsError
-from prevops._core.estimators import estimate_histogram
-from prevops._core.evidence import Evidence
-from prevops._core.evidence_from import evidence_from_rates
-from prevops._core.mismatch import other_cutoff, refuse_mirrored
-from prevops._core.result import Estimate
+from prevops._base import ConfigError, InputError, PrevopsError
+from prevops._estimation import (
+    Estimate,
+    Validation,
+    estimate_histogram,
+    other_cutoff,
+    refuse_mirrored,
+    validation_from_rates,
+)
+from prevops._scan import scan_batch
+from prevops._sources import single_file
 
 _SOURCE = (
     "score",
@@ -30,7 +33,7 @@ _RATES = ("recall", "specificity", "positives", "negatives")
 _FIT = {True: "fits validation", False: "does NOT fit validation", None: "not tested"}
 
 
-def main(args: Namespace) -> int:
+def estimate_command(args: Namespace) -> int:
     try:
         estimate = _estimate(args)
     except PrevopsError as error:
@@ -50,36 +53,35 @@ def main(args: Namespace) -> int:
 def _estimate(args: Namespace) -> Estimate:
     if not args.score and not args.prediction:
         raise ConfigError("Give --score, the column of scores, or --prediction, that of labels.")
-    evidence, doubts = _of_model(args) if args.model else (_of_rates(args), [])
-    if evidence.threshold_assumed and not evidence.classes and not args.prediction:
+    validation, doubts = _of_model(args) if args.model else (_of_rates(args), [])
+    if validation.threshold_assumed and not validation.classes and not args.prediction:
         doubts.append("No --threshold was given, so scores above 0.5 were assumed to be flagged.")
     given = {key: getattr(args, key) for key in _SOURCE if getattr(args, key) is not None}
     source, batch = single_file(args.file, **given)
-    scan = scan_batch(source, batch, {None: evidence.cutoff})[None]
+    scan = scan_batch(source, batch, {None: validation.cutoff})[None]
     if not source.scale:
-        refuse_mirrored(args.file, scan.whole, evidence)
+        refuse_mirrored(args.file, scan.whole, validation)
     if source.score and source.prediction:
-        doubts += other_cutoff(scan.whole, evidence)
+        doubts += other_cutoff(scan.whole, validation)
     if scan.missing:
         doubts.append(f"{scan.missing:,} rows have no score and were skipped.")
-    estimate = estimate_histogram(scan.whole, evidence)
+    estimate = estimate_histogram(scan.whole, validation)
     return replace(estimate, warnings=(*estimate.warnings, *map(_as_flags, doubts)))
 
 
-def _of_rates(args: Namespace) -> Evidence:
+def _of_rates(args: Namespace) -> Validation:
     if args.recall is None or args.specificity is None:
         raise ConfigError("Give --recall and --specificity, or --model to take them from MLflow.")
     try:
         rates = {key: getattr(args, key) for key in _RATES}
-        return evidence_from_rates(**rates, threshold=args.threshold)
+        return validation_from_rates(**rates, threshold=args.threshold)
     except InputError as error:
         raise ConfigError(str(error)) from None
 
 
-def _of_model(args: Namespace) -> tuple[Evidence, list[str]]:
-    from prevops._config.model import Model
-    from prevops._tracking.client import connect
-    from prevops._tracking.models import resolve_model
+def _of_model(args: Namespace) -> tuple[Validation, list[str]]:
+    from prevops._config import Model
+    from prevops._models import connect, resolve_model
 
     if any(getattr(args, key) is not None for key in _RATES):
         raise ConfigError(
@@ -90,7 +92,7 @@ def _of_model(args: Namespace) -> tuple[Evidence, list[str]]:
     settings = Model(uri=args.model, threshold=args.threshold, swap_classes=args.swap_classes)
     client = connect(os.environ.get("MLFLOW_TRACKING_URI") or "sqlite:///mlflow.db")
     model = resolve_model(client, settings)
-    return model.evidence, list(model.notes)
+    return model.validation, list(model.notes)
 
 
 def _as_flags(message: str) -> str:

@@ -7,26 +7,19 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from prevops._batches.batch import Wanted
-from prevops._batches.find import single_file
-from prevops._batches.read import loads
-from prevops._batches.storage import is_remote, normal_path
-from prevops._cli.init_columns import propose_columns
-from prevops._cli.init_path import propose_path
+from prevops._base import ConfigError, InvalidBatch
+from prevops._cli.init_sample import propose_columns, propose_path
 from prevops._cli.init_text import Proposal, config_text
 from prevops._cli.output import say
-from prevops._config.model import Model
-from prevops._config.secrets import scrub
-from prevops._core.errors import ConfigError, InvalidBatch
-from prevops._reports.words import percent
-from prevops._tracking.client import answering, connect, sqlite_file
-from prevops._tracking.model_uri import locate
-from prevops._tracking.models import ResolvedModel, resolve_model
+from prevops._config import Model, scrub
+from prevops._models import ResolvedModel, answering, connect, locate, resolve_model, sqlite_file
+from prevops._reports import percent
+from prevops._sources import Projection, is_remote, loads, normal_path, single_file
 
 _LOOKED_AT = 20_000  # rows
 
 
-def main(args: Namespace) -> int:
+def init_command(args: Namespace) -> int:
     output = Path(args.output).expanduser().absolute()
     if os.path.lexists(output):
         raise _exists(output)
@@ -41,11 +34,11 @@ def main(args: Namespace) -> int:
         found = locate(client, args.model)
     try:
         resolved = resolve_model(client, Model(uri=args.model))
-        model, positive = _model(resolved), resolved.evidence.pos_label
+        model, positive = _model(resolved), resolved.validation.pos_label
     except ConfigError as error:  # the cure is a setting, so it needs a config to go in
         model, positive = Proposal({}, [str(error)]), None
 
-    source = propose_path(sample, rows) | propose_columns(rows, positive)
+    source = propose_path(sample) | propose_columns(rows, positive)
     source.keys["path"] = _from_folder(source.keys["path"], output.parent)
     sections = {
         "model": Proposal({"uri": args.model}) | model,
@@ -64,25 +57,25 @@ def main(args: Namespace) -> int:
 
 def _first_rows(sample: str) -> pa.Table:
     source, batch = single_file(sample, score="score")
-    for load in loads(source, batch, Wanted(everything=True)):
+    for load in loads(source, batch, Projection(everything=True)):
         if len(table := load().table):
             return table.slice(0, _LOOKED_AT)
     raise InvalidBatch(f"{sample}: there are no rows. Give a batch that the model has scored.")
 
 
 def _model(resolved: ResolvedModel) -> Proposal:
-    evidence = resolved.evidence
+    validation = resolved.validation
     remarks = [
-        f"{resolved.label} has recall {percent(evidence.recall)} and specificity "
-        f"{percent(evidence.specificity)}. Its positive class is {resolved.positive_class}."
+        f"{resolved.label} has recall {percent(validation.recall)} and specificity "
+        f"{percent(validation.specificity)}. Its positive class is {resolved.positive_class}."
     ]
     doubts = list(resolved.notes)
-    if evidence.threshold_assumed and not evidence.classes:
+    if validation.threshold_assumed and not validation.classes:
         doubts.append(
             "No threshold was logged, so scores above 0.5 count as flagged. If the metrics were "
             "measured at another, set model.threshold."
         )
-    if evidence.base_rate is None:
+    if validation.base_rate is None:
         doubts.append(
             "Rescaling needs model.base_rate, the share of positives in the training data after "
             "any resampling or weighting. Prevalence is monitored without it."

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
 
-from prevops._core.errors import PrevopsError
+from prevops._base import PrevopsError
 
 HOST = "127.0.0.1"
 _PATIENCE = 180  # seconds; a first start builds the database

@@ -10,9 +10,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from prevops._core.judgement import Row
-from prevops._core.record import Record
+from prevops._drift import SegmentResult
 from prevops._reports import words
+from prevops._store import Record
 
 STYLES = {"drifted": "bold red", "invalid": "bold magenta", "stable": "green"}
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -54,21 +54,21 @@ def print_records(records: Sequence[Record], alerted: Collection[str] = ()) -> N
     table = new_table("batch", "rows", "flagged", "true rate (95% interval)", "status", "")
     model = None
     for record in records:
-        if record.judgement is None:
+        if record.result is None:
             table.add_row(shown(record.batch), "", "", "", shown("invalid", STYLES["invalid"]))
             continue
         notes = ["ALERT"] if record.batch in alerted else []
         notes += [record.model] if record.model != model else []
         notes += ["new normal"] if record.accepted else []
         model = record.model
-        table.add_row(shown(record.batch), *_cells(record.judgement.whole, notes))
-        for row in [row for row in record.judgement.rows[1:] if row.change][: words.MAX_CAUSES]:
+        table.add_row(shown(record.batch), *_cells(record.result.whole, notes))
+        for row in [row for row in record.result.rows[1:] if row.change][: words.MAX_CAUSES]:
             table.add_row(shown(f"  {row.segment}"), *_cells(row, []))
     console().print(table)
     say(_warnings(records))
 
 
-def _cells(row: Row, notes: list[str]) -> list[Text]:
+def _cells(row: SegmentResult, notes: list[str]) -> list[Text]:
     estimate = row.estimate
     notes = notes + (["does not fit"] if estimate.fits is False else [])
     notes += [f"audited {words.interval(row.audited)}"] if row.audited else []

@@ -7,8 +7,7 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from prevops._config.base import Section
-from prevops._config.monitor import Config
+from prevops._config import Config, Section
 
 
 class _Schema(GenerateJsonSchema):
@@ -19,7 +18,7 @@ class _Schema(GenerateJsonSchema):
         return {} if isinstance(default, Section) else super().encode_default(default)
 
 
-def main(args: Namespace) -> int:
+def schema_command(args: Namespace) -> int:
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     print(json.dumps(dialect | Config.model_json_schema(schema_generator=_Schema), indent=2))
     return 0

@@ -1,6 +1,5 @@
 """`prevops serve`."""
 
-import logging
 import re
 import signal
 import sys
@@ -17,19 +16,14 @@ from prefect.exceptions import ObjectNotFound
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 from prefect.types.entrypoint import EntrypointType
 
+from prevops._base import ConfigError, Unavailable, digest, log
 from prevops._cli.local_prefect import local_server
-from prevops._config.load import load_config
-from prevops._config.monitor import Config
-from prevops._config.secrets import scrub
-from prevops._core.errors import ConfigError, Unavailable
-from prevops._core.fingerprint import digest
-from prevops._reports.slack import secret_of
+from prevops._config import Config, load_config, scrub
+from prevops._notify import secret_of
 from prevops.flows import monitor
 
-log = logging.getLogger("prevops")
 
-
-def main(args: Namespace) -> int:
+def serve_command(args: Namespace) -> int:
     path = Path(args.config).expanduser().absolute()
     config = load_config(path)
     schedule = cron_schedule(config)
@@ -40,7 +34,7 @@ def main(args: Namespace) -> int:
         return 0
     server_log = settings.home / "prevops-server.log"
     with local_server(settings.server.api.port, server_log) as (url, wait):
-        log.info("No PREFECT_API_URL is set. Starting Prefect at %s", url.removesuffix("/api"))
+        log().info("No PREFECT_API_URL is set. Starting Prefect at %s", url.removesuffix("/api"))
         wait()
         with temporary_settings({PREFECT_API_URL: url}):
             _serve(path, config, schedule)
@@ -68,7 +62,7 @@ def deployment_name(path: Path, monitor_name: str) -> str:
                 taken[name] = found.parameters.get("config")
     if own not in taken and taken.get(plain, str(path)) == str(path):
         return plain
-    log.info("The deployment is called %s, since another config has had the name %s.", own, plain)
+    log().info("The deployment is called %s, since another config has had the name %s.", own, plain)
     return own
 
 
@@ -87,6 +81,6 @@ def _serve(path: Path, config: Config, schedule: CronSchedule) -> None:
         raise Unavailable(
             f"Prefect is not answering. Check PREFECT_API_URL. ({scrub(error)})"
         ) from None
-    log.info("Running %s now and then at %r. Ctrl-C stops it.", config.name, config.schedule)
+    log().info("Running %s now and then at %r. Ctrl-C stops it.", config.name, config.schedule)
     # Left unpaused, the schedule shows late runs in Prefect for as long as this process is down.
     prefect.serve(deployment, pause_on_shutdown=False, print_starting_message=False, limit=1)

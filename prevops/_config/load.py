@@ -13,9 +13,9 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.events import AliasEvent, CollectionEndEvent, CollectionStartEvent, ScalarEvent
 
+from prevops._base import ConfigError
 from prevops._config.monitor import Config
 from prevops._config.secrets import scrub
-from prevops._core.errors import ConfigError
 
 MAX_BYTES = 100_000
 MAX_VALUE = 2_000  # characters

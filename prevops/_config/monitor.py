@@ -7,12 +7,10 @@ from zoneinfo import ZoneInfo
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from prevops._config.base import Columns, Duration, Location, Section, Text, anchor_sqlite
-from prevops._config.drift import Drift
-from prevops._config.labels import Labels
 from prevops._config.model import Model
 from prevops._config.secrets import scrub
-from prevops._config.slack import AlertSettings, Slack
-from prevops._config.source import Dask, Source
+from prevops._config.sections import AlertSettings, Drift, LabelSettings, Slack
+from prevops._config.source import Dask, SourceSettings
 
 
 class Mlflow(Section):
@@ -64,13 +62,13 @@ class Config(Section):
     name: Annotated[str, Field(min_length=1, max_length=200)]
     """The monitor's name, which is also that of its MLflow experiment."""
     model: Model
-    source: Source
+    source: SourceSettings
     mlflow: Mlflow = Mlflow()
     drift: Drift = Drift()
     rescaled: Rescaled = Rescaled()
     segments: Columns = ()
     """Columns whose values are each tracked on their own."""
-    labels: Labels | None = None
+    labels: LabelSettings | None = None
     slack: Slack | None = None
     alerts: AlertSettings = AlertSettings()
     report: Report = Report()

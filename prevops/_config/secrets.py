@@ -1,6 +1,5 @@
 """Secrets are named in the config, fetched when needed, and kept out of every message."""
 
-import logging
 import os
 import re
 import traceback
@@ -9,9 +8,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
-from prevops._core.errors import ConfigError, Unexpected
+from prevops._base import ConfigError, Unexpected, log
 
-log = logging.getLogger("prevops")
 _PASSWORD_IN_URL = re.compile(r"(://[^/:@\s]*:)\S+(@)")
 _PASSWORD_OPTION = re.compile(r"([?&;](?:password|passwd|pwd)=)[^&;\s]+", re.IGNORECASE)
 _AUTHORIZATION = re.compile(r"\b(Bearer|Basic) [\w.~+/=-]{8,}")
@@ -82,7 +80,7 @@ def without_secrets(error: Exception) -> Unexpected:
         frames = traceback.format_tb(cause.__traceback__)
         lines[:0] = ["Traceback (most recent call last):\n", *frames, f"{_kind_of(cause)}\n"]
         cause = cause.__cause__ or cause.__context__
-    log.error("%s", scrub("".join(lines).rstrip()))
+    log().error("%s", scrub("".join(lines).rstrip()))
     place = traceback.extract_tb(error.__traceback__)[-1]
     where = f"{Path(place.filename).name}, line {place.lineno}"
     return Unexpected(f"{_kind_of(error)} in {where}. The log has the traceback.")

@@ -5,9 +5,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
+from prevops._base import Period
 from prevops._config.base import Duration, Location, Section, Text, anchor_sqlite
 from prevops._config.secrets import SecretName
-from prevops._core.batch_names import Period
 
 Scale = Literal["probability", "percent", "logit", "complement", "confidence"]
 
@@ -36,7 +36,7 @@ def _no_password(path: str) -> str:
 
 
 Label = Annotated[Text, BeforeValidator(lambda v: str(v).lower() if isinstance(v, bool) else v)]
-Labels = Annotated[
+LabelList = Annotated[
     tuple[Label, ...],
     BeforeValidator(
         lambda v: v if isinstance(v, list | tuple) else [v],
@@ -46,7 +46,7 @@ Labels = Annotated[
 ]
 
 
-class Source(Section):
+class SourceSettings(Section):
     """The scored batches: files by `path`, or a database `table`."""
 
     path: Annotated[Location, AfterValidator(_no_password)] | None = None
@@ -79,7 +79,7 @@ class Source(Section):
     """The column of predicted labels. It decides which rows are flagged."""
     positive: Label | None = None
     """The positive class, in the predictions or in a score column that holds every class."""
-    negative: Labels | None = None
+    negative: LabelList | None = None
     """The negative class in the predictions, or a list. Any other value counts as missing."""
     model_version: Text | None = None
     """The column that says which registered version scored each row."""

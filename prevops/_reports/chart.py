@@ -9,9 +9,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 
-from prevops._core.histogram import Floats
-from prevops._core.judgement import Row
-from prevops._core.record import Record
+from prevops._base import Floats
+from prevops._drift import SegmentResult
 from prevops._reports.canvas import (
     AMBER,
     BLUE,
@@ -26,6 +25,7 @@ from prevops._reports.canvas import (
     png,
 )
 from prevops._reports.words import interval, percent
+from prevops._store import Record
 
 _NAMED_TICKS = 6
 # For ticks a year, month, day, hour, minute or second apart.
@@ -71,11 +71,11 @@ def _standing(records: Sequence[Record]) -> str:
         return "No batch has been recorded yet."
     last = records[-1]
     batch = one_line(last.batch, 30)
-    if not last.judgement:
+    if not last.result:
         return f"{batch} could not be read."
-    row = last.judgement.whole
+    row = last.result.whole
     status: str = row.status
-    if last.judgement.drifted and status != "drifted":
+    if last.result.drifted and status != "drifted":
         status = "a segment drifted"
     misfit = ", fit check failed" if row.estimate.fits is False else ""
     return (
@@ -86,7 +86,7 @@ def _standing(records: Sequence[Record]) -> str:
 
 def _highest(records: Sequence[Record], limits: Sequence[float | None] | None) -> float:
     """Every estimate fits in, but a tiny batch's wide interval does not flatten the rest."""
-    rows = [record.judgement.whole for record in records if record.judgement]
+    rows = [record.result.whole for record in records if record.result]
     if not rows:
         return 1.0
     points = [max(r.estimate.prevalence, r.estimate.apparent) for r in rows]
@@ -118,15 +118,15 @@ def _step(places: Floats) -> float:
     return float(np.median(np.diff(places))) if len(places) > 1 else 1.0
 
 
-def _series(records: Sequence[Record], read: Callable[[Row], float | None]) -> Floats:
-    return np.array([r.judgement and read(r.judgement.whole) for r in records], dtype=float)
+def _series(records: Sequence[Record], read: Callable[[SegmentResult], float | None]) -> Floats:
+    return np.array([r.result and read(r.result.whole) for r in records], dtype=float)
 
 
 def _draw_rates(axes: Axes, places: Floats, records: Sequence[Record], weight: float) -> None:
     gaps = np.flatnonzero(np.diff(places) > _GAP * _step(places)) + 1
     x = np.insert(places, gaps, places[gaps])
 
-    def line(read: Callable[[Row], float | None]) -> Floats:
+    def line(read: Callable[[SegmentResult], float | None]) -> Floats:
         return np.insert(_series(records, read), gaps, np.nan)
 
     rate = line(lambda row: row.estimate.prevalence)
@@ -165,7 +165,7 @@ def _draw_marks(axes: Axes, places: Floats, records: Sequence[Record], weight: f
         }
         axes.plot(places, misfit, "o", color=AMBER, ms=6 * weight, label="Fit check failed", **ring)
 
-    invalid = places[[record.judgement is None for record in records]]
+    invalid = places[[record.result is None for record in records]]
     if invalid.size:
         on_axis: dict[str, Any] = {"transform": axes.get_xaxis_transform(), "clip_on": False}
         axes.plot(invalid, 0 * invalid, "X", color=INK, ms=7, label="Invalid batch", **on_axis)
@@ -177,9 +177,9 @@ def _draw_drift(
     half = _step(places) / 2
     # An unreadable or tiny batch neither starts drift nor ends it.
     judged = [
-        (index, record.judgement.drifted)
+        (index, record.result.drifted)
         for index, record in enumerate(records)
-        if record.judgement and (record.judgement.drifted or record.status != "inconclusive")
+        if record.result and (record.result.drifted or record.status != "inconclusive")
     ]
     starts = []
     for drifted, group in groupby(judged, key=lambda pair: pair[1]):

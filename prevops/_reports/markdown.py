@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from prevops._core.record import Record
 from prevops._reports import words
+from prevops._store import Record
 
 MAX_TABLE_ROWS = 30
 _MAX_TEXT = 400  # MLflow cuts a note at 8,000 characters
@@ -18,13 +18,13 @@ def text(plain: str) -> str:
 
 
 def batch_note(record: Record) -> str:
-    if record.judgement is None:
+    if record.result is None:
         return f"**Invalid.** {text(record.problem or '')}"
     models = {model.label: model.page for model in record.models[:5]}
     return _paragraphs(
         f"**{text(_sentence(words.standing(record)))}** Scored by {_links(models)}.",
         _bullets(f"{name}: {value}" for name, value in words.facts(record).items()),
-        _bullets(words.causes(record.judgement)),
+        _bullets(words.causes(record.result)),
         _bullets([*words.error_rates(record), *words.warnings(record)[:5]]),
     )
 
@@ -58,9 +58,9 @@ def run_summary(name: str, records: Sequence[Record], links: Mapping[str, str]) 
 
 
 def _cells(record: Record) -> tuple[str, ...]:
-    if record.judgement is None:
+    if record.result is None:
         return record.batch, record.problem or "", "", record.status
-    best = record.judgement.whole.best
+    best = record.result.whole.best
     return record.batch, words.interval(best), words.percent(best.apparent), record.status
 
 

@@ -1,11 +1,12 @@
 """The sentences that Slack, MLflow, Prefect and the terminal all use. They are plain text."""
 
 import math
+from datetime import datetime
 
-from prevops._core.alerts import Notice
-from prevops._core.judgement import Cause, Judgement, Row
-from prevops._core.record import Record
-from prevops._core.result import Estimate
+from prevops._alerts import Entry, Notification, State
+from prevops._drift import Cause, DriftResult, SegmentResult
+from prevops._estimation import Estimate
+from prevops._store import Record
 
 MAX_CAUSES = 5
 _NEAR = 0.3  # of the normal rate
@@ -22,7 +23,7 @@ def interval(estimate: Estimate) -> str:
     return f"{percent(estimate.prevalence)} ({percent(estimate.low)} to {percent(estimate.high)})"
 
 
-def expected(row: Row) -> str:
+def expected(row: SegmentResult) -> str:
     if row.change and row.change.rule == "limits":
         side = "most" if row.change.rate > row.change.reference else "least"
         return f"at {side} {percent(row.change.reference)}"
@@ -31,33 +32,33 @@ def expected(row: Row) -> str:
     return percent(row.change.reference) if row.change else "still being learned"
 
 
-def is_doubtful(row: Row) -> bool:
+def is_doubtful(row: SegmentResult) -> bool:
     return row.estimate.fits is False and not row.audited
 
 
 def brief(record: Record) -> str:
-    whole = record.judgement.whole if record.judgement else None
+    whole = record.result.whole if record.result else None
     return f"{interval(whole.best)}, {whole.status}" if whole else "invalid"
 
 
 def standing(record: Record) -> str:
     """What one batch showed, to follow the monitor's name."""
-    judgement = record.judgement
-    if judgement is None:
+    result = record.result
+    if result is None:
         return f"batch {record.batch} is invalid"
-    whole = judgement.whole
+    whole = result.whole
     if is_doubtful(whole):
-        return _misfit(judgement)
-    if judgement.drifted:
-        return _drift(judgement)
+        return _misfit(result)
+    if result.drifted:
+        return _drift(result)
     return f"true rate {percent(whole.best.prevalence)} in {record.batch}, {whole.status}"
 
 
-def headline(notice: Notice, record: Record | None) -> str:
+def headline(notification: Notification, record: Record | None) -> str:
     """What changed, by how much and since when, to follow the monitor's name."""
-    judgement = record.judgement if record else None
-    match notice.kind:
-        case "failing" | "still-failing" if notice.over:
+    result = record.result if record else None
+    match notification.kind:
+        case "failing" | "still-failing" if notification.over:
             return "the monitor failed, and works again"
         case "failing":
             return "the monitor is failing"
@@ -65,60 +66,60 @@ def headline(notice: Notice, record: Record | None) -> str:
             return "the monitor is still failing"
         case "working":
             return "the monitor works again"
-        case "waiting" if notice.over:
-            return f"{notice.batch} was held up, and is not any more"
-        case "unreadable" if notice.over:
-            return f"batch {notice.batch} was held up, and has been read since"
+        case "waiting" if notification.over:
+            return f"{notification.batch} was held up, and is not any more"
+        case "unreadable" if notification.over:
+            return f"batch {notification.batch} was held up, and has been read since"
         case "unreadable":
-            return f"batch {notice.batch} could not be read"
+            return f"batch {notification.batch} could not be read"
         case "waiting":
-            return f"{notice.batch} is not being read"
+            return f"{notification.batch} is not being read"
         case "copy":
-            outcome = "was written late" if notice.over else "could not be written"
-            return f"the rescaled copy of batch {notice.batch} {outcome}"
+            outcome = "was written late" if notification.over else "could not be written"
+            return f"the rescaled copy of batch {notification.batch} {outcome}"
         case "reports":
             return "MLflow did not take the charts or the report"
-        case "silence" if notice.over:
-            return f"batches stopped at {notice.detail}, and are arriving again"
-        case "invalid" if notice.over:
-            return f"batch {notice.batch} was invalid, and has been mended"
+        case "silence" if notification.over:
+            return f"batches stopped at {notification.detail}, and are arriving again"
+        case "invalid" if notification.over:
+            return f"batch {notification.batch} was invalid, and has been mended"
         case "silence":
-            last = f"; the last was {notice.batch}" if notice.batch else ""
-            return f"no batch has arrived since {notice.detail}{last}"
+            last = f"; the last was {notification.batch}" if notification.batch else ""
+            return f"no batch has arrived since {notification.detail}{last}"
         case "invalid":
-            return f"batch {notice.batch} is invalid and was not measured"
+            return f"batch {notification.batch} is invalid and was not measured"
         case "labels":
-            return f"the audit labels of batch {notice.batch} cannot be used"
+            return f"the audit labels of batch {notification.batch} cannot be used"
         case "rates":
-            return f"audits up to {notice.batch} show that the model's error rates have moved"
+            return f"audits up to {notification.batch} show that the model's error rates have moved"
         case "fits-again":
-            return f"scores fit validation again as of {notice.batch}"
-    if record is None or judgement is None:
-        return f"{notice.kind} at batch {notice.batch}, whose record has been replaced since"
-    if notice.kind == "recovery":
-        return _recovery(judgement)
-    if notice.kind == "misfit":
-        return _misfit(judgement)
-    if notice.kind == "late-drift":
+            return f"scores fit validation again as of {notification.batch}"
+    if record is None or result is None:
+        return f"{notification.kind} at batch {notification.batch}, since recorded anew"
+    if notification.kind == "recovery":
+        return _recovery(result)
+    if notification.kind == "misfit":
+        return _misfit(result)
+    if notification.kind == "late-drift":
         return f"in the earlier batch {record.batch}, {standing(record)}"
-    if notice.kind == "reminder":
+    if notification.kind == "reminder":
         return f"alert still open, {standing(record)}"
     return standing(record)
 
 
-def _recovery(judgement: Judgement) -> str:
-    rate, normal = judgement.whole.best.prevalence, judgement.whole.expected
+def _recovery(result: DriftResult) -> str:
+    rate, normal = result.whole.best.prevalence, result.whole.expected
     if normal and abs(rate - normal.rate) > _NEAR * normal.rate:  # in a stream that swings widely
         return (
-            f"recovered as of {judgement.batch}, whose {percent(rate)} cannot be told from the "
+            f"recovered as of {result.batch}, whose {percent(rate)} cannot be told from the "
             f"usual swings around {percent(normal.rate)}"
         )
-    return f"recovered, true rate back to normal at {percent(rate)} as of {judgement.batch}"
+    return f"recovered, true rate back to normal at {percent(rate)} as of {result.batch}"
 
 
-def _misfit(judgement: Judgement) -> str:
-    whole = judgement.whole
-    start = f"scores no longer fit validation in {judgement.batch}"
+def _misfit(result: DriftResult) -> str:
+    whole = result.whole
+    start = f"scores no longer fit validation in {result.batch}"
     if whole.audited:
         return f"{start}; audit labels put the true rate at {percent(whole.audited.prevalence)}"
     usual = ""
@@ -128,9 +129,9 @@ def _misfit(judgement: Judgement) -> str:
     return f"{start}; the estimate of {percent(whole.estimate.prevalence)}{usual} cannot be trusted"
 
 
-def _drift(judgement: Judgement) -> str:
-    rank = {cause.segment: n for n, cause in enumerate(judgement.causes)}
-    drifted = [(row.segment, row.change) for row in judgement.rows if row.change]
+def _drift(result: DriftResult) -> str:
+    rank = {cause.segment: n for n, cause in enumerate(result.causes)}
+    drifted = [(row.segment, row.change) for row in result.rows if row.change]
     segment, change = min(drifted, key=lambda d: rank.get(d[0], len(rank)) if d[0] else -1)
     subject = f"true rate for {segment}" if segment else "true rate"
     rate, reference = percent(change.rate), percent(change.reference)
@@ -146,19 +147,19 @@ def _drift(judgement: Judgement) -> str:
     return f"{said}, and {others} more drifted" if segment and others else said
 
 
-def causes(judgement: Judgement) -> list[str]:
+def causes(result: DriftResult) -> list[str]:
     """Whether the mix of segments moved or the rates within them, then the leading segments."""
-    if not judgement.causes:
+    if not result.causes:
         return []
-    column = judgement.causes[0].segment.column
-    same_column = [cause for cause in judgement.causes if cause.segment.column == column]
+    column = result.causes[0].segment.column
+    same_column = [cause for cause in result.causes if cause.segment.column == column]
     within, mix = sum(c.within for c in same_column), sum(c.mix for c in same_column)
     kind = "in the mix of" if abs(mix) > abs(within) else "within"
     verdict = (
         f"Mostly a change {kind} {column} segments: {_points(within)} from their own rates, "
         f"{_points(mix)} from their mix."
     )
-    ranked = enumerate(judgement.causes[:MAX_CAUSES], 1)
+    ranked = enumerate(result.causes[:MAX_CAUSES], 1)
     return [verdict, *(f"{n}. {_cause(cause)}" for n, cause in ranked)]
 
 
@@ -199,9 +200,9 @@ def error_rates(record: Record) -> list[str]:
 
 
 def facts(record: Record) -> dict[str, str]:
-    if record.judgement is None:
+    if record.result is None:
         return {}
-    whole = record.judgement.whole
+    whole = record.result.whole
     audited = {"Audited rate (95% interval)": interval(whole.audited)} if whole.audited else {}
     return {
         "Adjusted rate (95% interval)": interval(whole.estimate),
@@ -214,9 +215,37 @@ def facts(record: Record) -> dict[str, str]:
 
 
 def warnings(record: Record) -> tuple[str, ...]:
-    whole = record.judgement.whole if record.judgement else None
+    whole = record.result.whole if record.result else None
     of_estimates = (
         [w for e in (whole.estimate, whole.audited) if e for w in e.warnings] if whole else []
     )
     lack = [record.not_rescaled] if record.not_rescaled else []
     return tuple(dict.fromkeys((*of_estimates, *record.warnings, *record.label_problems, *lack)))
+
+
+def remarks(state: State, now: datetime) -> list[str]:
+    alerts = state.alerts
+    invalid = [filed.batch for filed in state.filed.values() if filed.status == "invalid"]
+    said = {
+        "The last run failed.": alerts.failing,
+        "Batches have stopped arriving.": alerts.silent,
+        f"A drift alert has been open since {alerts.opened}.": alerts.drifting,
+        "Scores have stopped fitting validation.": alerts.misfit,
+        "Audits show that the model's error rates have moved.": alerts.rates,
+        f"Invalid batches ({len(invalid)}): {', '.join(invalid[-5:])}.": invalid,
+        f"Not being read: {', '.join(sorted(state.overdue)[-5:])}.": state.overdue,
+        "Some rescaled copies are still to be written.": any(f.copy_due for f in state.valid),
+        "A message is waiting to be sent.": state.pending,
+    }
+    lines = [line for line, holds in said.items() if holds]
+    if state.mute and state.muted(now):
+        lines.append(f"Muted until {state.mute.mute_until:%Y-%m-%d %H:%M} UTC{_why(state.mute)}.")
+    if state.accept:
+        lines.append(
+            f"A new normal was accepted on {state.accept.at:%Y-%m-%d}{_why(state.accept)}."
+        )
+    return lines
+
+
+def _why(entry: Entry) -> str:
+    return f" ({entry.note})" if entry.note else ""

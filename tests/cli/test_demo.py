@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import prevops
-from prevops._tracking.links import LOCAL_UI
+from prevops._store.links import LOCAL_UI
 from tests.servers import free_port, serving
 
 QUIET = ("background-networking", "component-update", "sync", "quic")

@@ -5,16 +5,16 @@ import sys
 
 import pytest
 
-from prevops._config.load import load_config
+from prevops._config import load_config
 
 START = "name: a\nmodel: {uri: 'models:/a/1'}\n"
 SOURCE = "source: {path: '{batch}.csv', score: s}\n"
 CAPPED = """
 import resource, sys
 from datetime import UTC, datetime
-from prevops._batches.find import find_batches
+from prevops._sources.find import find_batches
 from prevops._config.load import load_config
-from prevops._core.errors import ConfigError
+from prevops._base.errors import ConfigError
 
 resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
 resource.setrlimit(resource.RLIMIT_CPU, (30, 30))

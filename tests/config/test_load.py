@@ -6,9 +6,9 @@ import jsonschema
 import pytest
 from ruamel.yaml import YAML
 
+from prevops._base import ConfigError
 from prevops._cli import main
-from prevops._config.load import load_config
-from prevops._core.errors import ConfigError
+from prevops._config import load_config
 
 ROOT = Path(__file__).parents[2]
 CLEAN = """\

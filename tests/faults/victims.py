@@ -13,10 +13,10 @@ from datetime import datetime, timedelta
 
 from mlflow import MlflowClient
 
-from prevops._config.load import load_config
-from prevops._core.errors import InvalidBatch, Unavailable
-from prevops._pipeline import measure, monitor, notify, sequence
-from prevops._reports import slack
+from prevops._base import InvalidBatch, Unavailable
+from prevops._config import load_config
+from prevops._monitor import monitor, notify, rescaled, sequence
+from prevops._notify import slack
 
 KILLED = -signal.SIGKILL
 _WRITES = (
@@ -87,7 +87,7 @@ def _die_at(point):
         return call
 
     places = [(MlflowClient, name) for name in _WRITES]
-    for owner, name in [*places, (notify, "send"), (measure, "rewrite_batch"), (os, "replace")]:
+    for owner, name in [*places, (notify, "send"), (rescaled, "rewrite_batch"), (os, "replace")]:
         setattr(owner, name, mined(getattr(owner, name)))
 
 

@@ -41,7 +41,7 @@ def prefect_server(tmp_path_factory):
 @pytest.fixture
 def api(prefect_server, monkeypatch):
     monkeypatch.setattr(flows, "_RETRY_DELAYS", [0.0, 0.0])
-    monkeypatch.setattr("prevops._reports.slack.sleep", lambda _: None)
+    monkeypatch.setattr("prevops._notify.slack.sleep", lambda _: None)
     with temporary_settings({PREFECT_API_URL: prefect_server}):
         yield prefect_server
 

@@ -9,9 +9,9 @@ import pytest
 from mlflow.entities import Param
 
 import prevops
-from prevops._core.state import State
-from prevops._pipeline.api import rows_of
-from prevops._tracking.formats import entry_from, entry_text, record_from, record_params
+from prevops._alerts import State
+from prevops._monitor import rows_of
+from prevops._store.formats import entry_from, entry_text, record_from, record_params
 from tests.sites import day, scored
 
 SAMPLE = Path(__file__).with_name("monitor-1.json")
@@ -54,7 +54,7 @@ def test_the_history_reads_as_it_did():
         state.apply(entry_from(text))
     records = [record_from(stored["records"][state.filed[b].run]) for b in sorted(state.filed)]
     assert holds(rows_of(records, state.alerted), stored["history"])
-    assert state.accept and state.mute and state.alerts.drifting and not state.owed
+    assert state.accept and state.mute and state.alerts.drifting and not state.pending
 
 
 def test_the_monitor_goes_on_from_a_stored_baseline(site, slack):

@@ -8,13 +8,16 @@ from typing import get_args
 
 import prevops
 from prevops._cli.arguments import parser
+from prevops._config import Config
 from prevops._config.load import section_of
-from prevops._config.monitor import Config
-from prevops._core.judgement import Status
-from prevops._core.result import Estimate, Method
-from prevops._pipeline.api import frame_of
-from prevops._tracking.metrics import timeline_metrics
+from prevops._drift import Status
+from prevops._estimation import Estimate, Method
+from prevops._monitor import frame_of
+from prevops._store import timeline_metrics
 from tests.formats.test_stored import sample_records
+
+VALIDATION = ("from_scores", "from_counts", "from_rates", "from_confusion_matrix")
+VALIDATION += ("recall", "specificity", "threshold", "base_rate")
 
 
 def arguments(name, function):
@@ -29,8 +32,10 @@ def python():
         yield f"name prevops.{name}"
         if inspect.isfunction(function := getattr(prevops, name)):
             yield from arguments(name, function)
-    for name, member in inspect.getmembers(prevops.Validation):
-        if not name.startswith("_"):
+    for name, member in inspect.getmembers(
+        prevops.Validation.from_rates(recall=0.9, specificity=0.9)
+    ):
+        if name in VALIDATION:
             yield f"name prevops.Validation.{name}"
             yield from arguments(f"Validation.{name}", member) if callable(member) else ()
     for name in prevops.flows.__all__:

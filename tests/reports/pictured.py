@@ -5,11 +5,11 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
-from prevops._core.estimators import estimate_histogram
-from prevops._core.evidence_from import evidence_from_scores
-from prevops._core.histogram import Histogram
-from prevops._core.judgement import Change, Expected, Judgement, Row
-from prevops._core.record import ModelUsed, Record
+from prevops._base import Histogram
+from prevops._drift import DriftResult, SegmentResult
+from prevops._drift.result import Change, Expected
+from prevops._estimation import estimate_histogram, validation_from_scores
+from prevops._store import ModelUsed, Record
 
 START = datetime(2026, 3, 1, tzinfo=UTC)
 
@@ -20,7 +20,7 @@ def simulate(rate, rows, seed, shift=0.0):
     return labels, 1 / (1 + np.exp(-random.normal(np.where(labels, 2, -2) + shift, 2)))
 
 
-EVIDENCE = evidence_from_scores(*simulate(0.3, 8000, seed=0), threshold=0.5)
+EVIDENCE = validation_from_scores(*simulate(0.3, 8000, seed=0), threshold=0.5)
 
 
 def record(day, rate=0.05, *, status="stable", shift=0.0, version=1, audit=False, name=None):
@@ -34,7 +34,7 @@ def record(day, rate=0.05, *, status="stable", shift=0.0, version=1, audit=False
     estimate = estimate_histogram(histogram, EVIDENCE)
     audited = replace(estimate, prevalence=rate, low=rate * 0.7, high=rate * 1.35, method="audited")
     change = Change(rule="baseline", since=batch, rate=rate, reference=0.05)
-    row = Row(
+    row = SegmentResult(
         segment=None,
         estimate=estimate,
         rogan_gladen=estimate.prevalence,
@@ -55,5 +55,5 @@ def record(day, rate=0.05, *, status="stable", shift=0.0, version=1, audit=False
         base_rate=0.5,
         rows=6000,
     )
-    judgement = Judgement(**when, rows=(row,))
-    return Record(**when, recorded=time, judgement=judgement, models=(model,), histogram=histogram)
+    result = DriftResult(**when, rows=(row,))
+    return Record(**when, recorded=time, result=result, models=(model,), histogram=histogram)

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from prevops._core.histogram import Histogram
-from prevops._core.rescale import rescaler
+from prevops._base import Histogram
+from prevops._estimation import rescaler
 from prevops._reports import canvas, chart, score_chart
 from tests.reports.pictured import EVIDENCE, record
 
@@ -62,7 +62,7 @@ def test_every_event_is_drawn_on_its_day(drawn):
     assert days(parts["Invalid batch"]) == [5]
     assert days(parts["Fit check failed"]) == [8]
     assert {text.get_text() for text in drawn().texts} == {"card-fraud v2", "new normal accepted"}
-    first = records[0].judgement.whole.estimate
+    first = records[0].result.whole.estimate
     assert parts["Adjusted prevalence"].get_ydata()[0] == first.prevalence
     assert parts["Raw flagged share"].get_ydata()[0] == first.apparent
 

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from prevops._core.evidence_from import evidence_from_rates
-from prevops._reports.evidently_report import evidently_report
-from prevops._reports.feature_drift import feature_drift
+from prevops._estimation import validation_from_rates
+from prevops._reports import evidently_report
+from prevops._reports.features import coarsened, inert
 from tests.reports.pictured import EVIDENCE, record
 
 SCRIPT = "</script><img id=in src=x>"
@@ -34,33 +34,45 @@ def data_of(page):
     return json.loads(re.search(r"var metric_\w+ = (.*);$", page, re.MULTILINE)[1])
 
 
-def verdicts(page):
+def decisions(page):
     tests = data_of(page)["widgets"][-1]["params"]["tests"]
-    return {test["title"]: test["state"] for test in tests}
+    return {re.sub(r":.*|.* for |Column '|'.*", "", test["title"]): test["state"] for test in tests}
 
 
-def compare(before, now, reveal=False):
-    frames = pd.DataFrame({"x": before}), pd.DataFrame({"x": now})
-    return feature_drift("x", *frames, reveal=reveal)
+def compare(before, now):
+    return coarsened(pd.Series(before), pd.Series(now), reveal=False)
 
 
-def test_the_cause_of_a_misfit_comes_first():
+def drifted_columns(baseline, batch):
+    baseline, batch = (
+        pd.concat({k: pd.Series(v) for k, v in side.items()}, axis=1) for side in (baseline, batch)
+    )
+    page = evidently_report(record(0), EVIDENCE, batch, baseline, list(batch))
+    tests = data_of(page)["widgets"][-1]["params"]["tests"]
+    return {
+        name
+        for name in batch
+        for test in tests
+        if test["state"] != "success" and name in test["title"]
+    }
+
+
+def test_the_report_names_what_moved():
     batch = record(0, 0.1, status="drifted", shift=1)
     features = ["country", "amount", "email", "gone"]
     page = evidently_report(batch, EVIDENCE, sample(1, moved=0.4), sample(2), features)
-    assert list(verdicts(page).items()) == [
-        ("Adjusted prevalence is as expected", "fail"),
-        ("Scores fit validation", "fail"),
-        ("No drift in amount", "fail"),
-        ("No drift in country", "success"),
-        ("No drift in email", "warning"),
-        ("No drift in gone", "warning"),
-    ]
+    assert decisions(page) == {
+        "Drifted rates": "fail",
+        "Failed fit checks": "fail",
+        "column amount": "fail",
+        "column country": "success",
+    }
+    assert "it looks like ids or free text" in page and "there is no sample" in page
 
 
 def test_scores_match_validation_when_only_the_rate_has_moved():
     page = evidently_report(record(0, 0.4), EVIDENCE, sample(1), None, [])
-    figure = data_of(page)["widgets"][0]["widgets"][1]["params"]
+    figure = data_of(page)["widgets"][0]["widgets"][2]["params"]
     expected, found = (np.array(bars["y"]) for bars in figure["data"])
     assert found.sum() == pytest.approx(1, abs=1e-3)
     assert found == pytest.approx(expected, abs=0.015)
@@ -83,10 +95,10 @@ def test_no_row_shows_unless_asked():
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("baseline", [None, pd.DataFrame(), sample(2, rows=1), sample(2)])
 def test_empty_samples_and_bare_rates_still_give_a_report(baseline):
-    evidence = evidence_from_rates(recall=0.8, specificity=0.8)
+    validation = validation_from_rates(recall=0.8, specificity=0.8)
     for batch in (sample(1).iloc[:0], sample(1).assign(amount=np.nan, country=None)):
-        page = evidently_report(record(0), evidence, batch, baseline, ["amount", "country"])
-        assert verdicts(page)["Adjusted prevalence is as expected"] == "success"
+        page = evidently_report(record(0), validation, batch, baseline, ["amount", "country"])
+        assert decisions(page)["Drifted rates"] == "success"
 
 
 @pytest.mark.parametrize(
@@ -103,18 +115,14 @@ def test_numbers_in_text_are_numbers(spell):
     before, now = sample(1).amount, sample(2, moved=0.3).amount
     clean = compare(before, now)
     found = compare(before, [*now.map(spell), "", "NA", "inf"])
-    assert found.method == clean.method == "Wasserstein distance (normed)"
-    assert found.distance == pytest.approx(clean.distance, rel=1e-4)
-    assert found.missing == pytest.approx((0, 3 / 1003))
+    assert found.is_numeric and found.batch[:-3].equals(clean.batch)
+    assert found.batch[-3:].isna().all()
 
 
 def test_codes_and_booleans_are_categories():
-    assert set(compare(["007", "NA"] * 50, ["007", "010"] * 50).shares.index) == {
-        "007",
-        "010",
-        "NA",
-    }
-    assert compare([True, False] * 50, ["true", "FALSE"] * 50).distance == 0
+    assert set(compare(["007", "NA"] * 50, ["007", "010"] * 50).baseline) == {"007", "NA"}
+    flags = compare([True, False] * 50, ["true", "FALSE"] * 50)
+    assert flags.batch.equals(flags.baseline)
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -132,14 +140,17 @@ def test_codes_and_booleans_are_categories():
     ],
 )
 def test_odd_columns(before, now, drifted):
-    assert compare(before, now).drifted is drifted
+    assert bool(drifted_columns({"odd": before}, {"odd": now})) is drifted
 
 
 def test_small_samples_of_one_population_seldom_drift():
     random = np.random.default_rng(0)
-    numbers = [compare(*random.normal(size=(2, 80))).drifted for _ in range(40)]
-    letters = [compare(*random.choice(list("abcde"), (2, 80))).drifted for _ in range(40)]
-    assert sum(numbers + letters) <= 3
+    baseline, batch = (
+        {f"n{n:02}": random.normal(size=80) for n in range(20)}
+        | {f"c{n:02}": random.choice(list("abcde"), 80) for n in range(20)}
+        for _ in range(2)
+    )
+    assert len(drifted_columns(baseline, batch)) <= 2
 
 
 def test_a_browser_shows_users_text_as_text(tmp_path):
@@ -155,9 +166,9 @@ def test_a_browser_shows_users_text_as_text(tmp_path):
         args = [f"--disable-{flag}" for flag in flags]
         page = playwright.chromium.launch(executable_path=chromium, args=args).new_page()
         page.goto((tmp_path / "report.html").as_uri())
-        expect(page.locator(".xtick", has_text=TAGS)).to_have_count(1, timeout=60_000)
+        expect(page.get_by_text(inert(TAGS)).first).to_be_visible(timeout=60_000)
         expect(page.get_by_text(f"Batch {SCRIPT}{TAGS}, scored by")).to_be_visible()
         assert page.locator("#in, b, em").count() == 0
         page.get_by_role("tab", name="Tests").click()
-        expect(page.get_by_text(f"since {SCRIPT}{TAGS}, against")).to_be_visible()
-        expect(page.get_by_text(f"No drift in {TAGS}")).to_be_visible()
+        expect(page.get_by_text(inert(TAGS)).first).to_be_visible()
+        assert page.locator("#in, b, em").count() == 0

@@ -1,17 +1,22 @@
 """`prevops demo`: the whole job on this machine, through the real Prefect flow."""
 
+import json
 import os
 import shlex
 import shutil
+import threading
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-from prevops._cli.demo.slack import slack_stand_in
+from prevops._base import ConfigError
 from prevops._cli.local_prefect import local_server
-from prevops._core.errors import ConfigError
 
 _MARK = ".prevops-demo"
 _MADE = ("mlflow.db", "mlruns", "scored", "rescaled", "labels")
@@ -35,7 +40,7 @@ report:
 _SLACK = f"slack:\n  webhook_env: {_WEBHOOK}\n"
 
 
-def main(args: Namespace) -> int:
+def demo_command(args: Namespace) -> int:
     folder = Path(args.dir).expanduser().absolute()
     _prepare(folder)
     _isolate(folder)
@@ -48,7 +53,7 @@ def main(args: Namespace) -> int:
     ):
         os.environ.update({"PREFECT_API_URL": url, _WEBHOOK: webhook})
         bar = progress.add_task("Training a model and registering it in MLflow")
-        from prevops._cli.demo import story, world  # slow, so Prefect starts meanwhile
+        from prevops._cli.demo import story, world
 
         model = world.train()
         world.register_model(folder, model)
@@ -92,3 +97,26 @@ def _isolate(folder: Path) -> None:
         PREFECT_HOME=str(folder / "prefect"),
         PREFECT_LOGGING_LEVEL="WARNING",
     )
+
+
+@contextmanager
+def slack_stand_in() -> Iterator[tuple[str, list[dict[str, Any]]]]:
+    """Yields the webhook's URL, and the list in which messages arrive."""
+    messages: list[dict[str, Any]] = []
+
+    class Webhook(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            messages.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(b"ok")
+
+        def log_message(self, *_: Any) -> None:
+            """The demo prints the message itself."""
+
+    with HTTPServer(("127.0.0.1", 0), Webhook) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/webhook", messages
+        finally:
+            server.shutdown()

@@ -16,7 +16,7 @@ from rich.text import Text
 
 from prevops._cli.demo.world import ATTACKED, CHANGE_DAY
 from prevops._cli.output import STYLES, console, new_table, say
-from prevops._reports.words import percent
+from prevops._reports import percent
 
 
 def run_flow(config: Path, progress: Progress, bar: TaskID, batches: int) -> pd.DataFrame:

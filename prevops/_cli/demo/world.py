@@ -9,8 +9,7 @@ import pandas as pd
 import sklearn
 from sklearn.linear_model import LogisticRegression
 
-from prevops._tracking.client import artifact_folder, connect
-from prevops._tracking.log_validation import log_validation
+from prevops._models import artifact_folder, connect, log_validation
 
 NAME = "card-fraud"
 FIRST_DAY, DAYS, ROWS = date(2026, 3, 1), 45, 20_000

@@ -1,0 +1,150 @@
+"""Which batches are worth a message: each thing once when it starts, and once when it ends.
+
+`Alerts` and `Notice` are stored in the ledger, field by field. A field added after a release
+needs a default, and none may be renamed.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from prevops._base import digest
+from prevops._drift import DriftResult, DriftSettings, SegmentResult, clearly_back
+
+CALM_BATCHES = 3  # stable batches in a row that end an alert, unless one is clearly back
+MISFIT_BATCHES = 2  # failed fit checks in a row that start an alert, unless one is gross
+FITTING_BATCHES = 7  # passed fit checks in a row that end it
+PASSING_AUDITS = 7  # audits in a row that end an alert on the error rates
+MAX_NAMED = 200  # segments that one alert remembers; a ledger entry has limited room
+MAX_DETAIL = 800  # characters of an error in a notice
+
+Kind = Literal[
+    "drift",
+    "late-drift",
+    "recovery",
+    "reminder",
+    "misfit",
+    "fits-again",
+    "rates",
+    "labels",
+    "invalid",
+    "unreadable",
+    "waiting",
+    "copy",
+    "reports",
+    "silence",
+    "failing",
+    "still-failing",
+    "working",
+]
+ALARMS: tuple[Kind, ...] = ("drift", "late-drift", "misfit")  # a batch with one has "alerted"
+_UP, _DOWN = "up", "down"
+
+
+@dataclass(frozen=True)
+class Notification:
+    """Something that Slack is owed."""
+
+    kind: Kind
+    batch: str | None = None
+    detail: str = ""
+    over: bool = False  # by the time that it can be sent
+
+
+@dataclass(frozen=True, kw_only=True)
+class Alerts:
+    """What people have been told, or are about to be."""
+
+    drifting: tuple[str, ...] = ()  # "up" or "down" for the whole batch, and keys of segments
+    opened: str | None = None  # the batch that opened the drift alert
+    calm: int = 0
+    misfit: bool = False
+    misfit_known: bool = False  # accepted, so it gets no reminders
+    against: int = 0  # fit checks in a row that disagree with `misfit`
+    last: str | None = None  # the latest batch that was counted
+    rates: int = 0  # audits that must still pass before moved error rates are news again
+    silent: bool = False
+    failing: bool = False
+    reports: bool = False  # MLflow refuses the charts or the report
+
+    def without_drift(self) -> "Alerts":
+        return replace(self, drifting=(), opened=None, calm=0)
+
+
+def after_batch(
+    alerts: Alerts, result: DriftResult, settings: DriftSettings
+) -> tuple[Alerts, tuple[Notification, ...]]:
+    """Move on to the newest batch. A batch that is judged again does not lengthen any streak."""
+    step = int(result.batch != alerts.last)
+    alerts, drift = _follow_drift(alerts, result, settings, step)
+    alerts, fit = _follow_fit(alerts, result.whole, drift, step)
+    notifications = tuple(Notification(kind, result.batch) for kind in (drift, fit) if kind)
+    return replace(alerts, last=result.batch), notifications
+
+
+def after_late_batch(alerts: Alerts, result: DriftResult, known: bool) -> tuple[Notification, ...]:
+    """A batch behind the newest opens and closes nothing, but drift in it is still told once."""
+    news = result.drifted and not known and not alerts.drifting
+    return (Notification("late-drift", result.batch),) if news else ()
+
+
+def after_audit(alerts: Alerts, batch: str, moved: bool) -> tuple[Alerts, tuple[Notification, ...]]:
+    if not moved:
+        return replace(alerts, rates=max(0, alerts.rates - 1)), ()
+    return replace(alerts, rates=PASSING_AUDITS), () if alerts.rates else (
+        Notification("rates", batch),
+    )
+
+
+def _follow_drift(
+    alerts: Alerts, result: DriftResult, settings: DriftSettings, step: int
+) -> tuple[Alerts, Kind | None]:
+    if result.drifted:
+        drifting = _widened(alerts.drifting, result)
+        opened = alerts.opened or result.batch
+        kind: Kind | None = "drift" if drifting != alerts.drifting else None
+        return replace(alerts, drifting=drifting, opened=opened, calm=0), kind
+    if not alerts.drifting:
+        return alerts, None
+    named = [row for row in result.rows[1:] if _key(row) in alerts.drifting]
+    watched = [result.whole, *named]
+    if any(row.status == "inconclusive" for row in watched):
+        return alerts, None
+    all_present = len(named) == len(set(alerts.drifting) - {_UP, _DOWN})
+    back = all_present and all(clearly_back(row, settings) for row in watched)
+    if back or alerts.calm + step >= CALM_BATCHES:
+        return alerts.without_drift(), "recovery"
+    return replace(alerts, calm=alerts.calm + step), None
+
+
+def _widened(drifting: tuple[str, ...], result: DriftResult) -> tuple[str, ...]:
+    """Add what is news: the whole batch, a turn in its direction, or a segment on its own."""
+    segments = [key for key in drifting if key not in (_UP, _DOWN)]
+    if change := result.whole.change:
+        return (_UP if change.rate > change.reference else _DOWN, *segments)
+    if len(segments) < len(drifting):
+        return drifting
+    keys = [_key(row) for row in result.rows[1:] if row.status == "drifted"]
+    return tuple(dict.fromkeys([*segments, *keys]))[:MAX_NAMED]
+
+
+def _key(row: SegmentResult) -> str:
+    return digest([row.segment.column, row.segment.value] if row.segment else None)
+
+
+def _follow_fit(
+    alerts: Alerts, whole: SegmentResult, drift: Kind | None, step: int
+) -> tuple[Alerts, Kind | None]:
+    if whole.estimate.fits is None and whole.status == "inconclusive":
+        return alerts, None
+    fits = whole.estimate.fits is not False  # with counts only, a batch can fail but never pass
+    turned = replace(alerts, misfit=not fits, misfit_known=False, against=0)
+    if fits != alerts.misfit:
+        return replace(alerts, against=0), None
+    against = alerts.against + step
+    if drift == ("recovery" if fits else "drift"):
+        return turned, None  # that message tells of both
+    if fits and against >= FITTING_BATCHES:
+        return turned, "fits-again"
+    if not fits and (against >= MISFIT_BATCHES or whole.gross_misfit):
+        return turned, "misfit"
+    return replace(alerts, against=against), None

@@ -1,1 +1,0 @@
-"""Find, scan and rewrite batches: files, object stores, SQL and Dask."""

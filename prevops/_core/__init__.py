@@ -1,1 +1,0 @@
-"""Arithmetic and decisions. Nothing here does I/O or reads a clock."""

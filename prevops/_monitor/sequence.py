@@ -1,0 +1,120 @@
+"""One run of a monitor in MLflow: record, update the timeline, notify, report."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from prevops._alerts import State
+from prevops._base import (
+    MlflowDown,
+    MlflowRefused,
+    PrevopsError,
+    TimedOut,
+    Unexpected,
+    log,
+    timed_out,
+)
+from prevops._config import Config
+from prevops._models import answering, connect, model_finder
+from prevops._monitor.batch_range import BatchRange
+from prevops._monitor.guard import guarded
+from prevops._monitor.loop import Outcome, Step, Steps, directly, outcome_of, record_batches
+from prevops._monitor.monitor import Monitor, now
+from prevops._monitor.notify import notify, notify_of_reports, notify_without_ledger
+from prevops._monitor.reports import addresses, log_charts, log_reports, summarise
+from prevops._reports import batch_note
+from prevops._sources import BatchRef, source_for
+from prevops._store import Ledger, MemoryStore, open_ledger, settle_all, update_timeline
+
+# Runs a named piece of work and returns its result. It may call the work again after a fault.
+
+
+def run_once(config: Config, step: Step = directly, backfill: BatchRange | None = None) -> Outcome:
+    """Record what is new and send what is due. A backfill records its range and sends nothing."""
+    attempt = _steps(config, step)
+    monitor: Monitor | None = attempt("open", partial(open_monitor, config), PrevopsError)
+    if monitor:
+        _work_through(monitor, attempt, backfill)
+    outcome = outcome_of(monitor, attempt)
+    if monitor:
+        outcome.links = addresses(monitor, outcome.records[-1].batch if outcome.records else None)
+    if attempt.cut_off and not backfill:
+        state = monitor.store.state if monitor else State()
+        tell = partial(notify_without_ledger, config, attempt.cut_off, state, outcome.notifications)
+        _warn_on_failure(config, "Telling Slack", tell)
+    return outcome
+
+
+def dry_run(config: Config) -> Outcome:
+    """Go through every batch as a new monitor would, and write and send nothing."""
+    config = config.model_copy(
+        update={"rescaled": config.rescaled.model_copy(update={"path": None})}
+    )
+    find_model = model_finder(connect(config.mlflow.tracking_uri), config.model)
+    monitor = Monitor(config, source_for(config.source), MemoryStore(), find_model)
+    attempt = _steps(config, directly)
+    record_batches(monitor, attempt)
+    return outcome_of(monitor, attempt)
+
+
+def open_monitor(config: Config) -> Monitor:
+    """Creates the store, the experiment and the ledger where they do not exist yet."""
+    client = connect(config.mlflow.tracking_uri, create=True)
+    with answering():
+        return monitor_of(config, open_ledger(client, config.name))
+
+
+def monitor_of(config: Config, ledger: Ledger) -> Monitor:
+    ledger.describe = batch_note
+    find_model = model_finder(ledger.client, config.model)
+    return Monitor(config, source_for(config.source), ledger, find_model)
+
+
+def _steps(config: Config, step: Step) -> Steps:
+    return Steps(config, step, answering)
+
+
+def _work_through(monitor: Monitor, attempt: Steps, backfill: BatchRange | None) -> None:
+    found = record_batches(monitor, attempt, backfill)
+    redrawn = attempt("update timeline", partial(_update_timeline, monitor), MlflowDown | TimedOut)
+    if not backfill:
+        overdue = dict(found.problems) if found else None
+        tell = partial(notify, monitor, next(iter(attempt.errors), None), overdue)
+        attempt("notify", tell, MlflowDown | MlflowRefused | TimedOut | Unexpected)
+    batches = None if backfill else {batch.name: batch for batch in found.ready} if found else {}
+    attempt("report", partial(_report, monitor, batches, bool(redrawn)))
+
+
+def _update_timeline(monitor: Monitor) -> bool:
+    was_behind = update_timeline(monitor.ledger, now())
+    settle_all(monitor.ledger)  # last, since a new timeline makes any draft of one a loser
+    return was_behind
+
+
+def _report(monitor: Monitor, batches: dict[str, BatchRef] | None, redrawn: bool) -> None:
+    """`batches` is None in a backfill, which makes no Evidently report and sends nothing."""
+    parts = {"The summary": partial(summarise, monitor)}
+    if redrawn or monitor.recorded:
+        parts["The chart"] = partial(log_charts, monitor)
+    if batches and monitor.recorded:
+        parts["The Evidently report"] = partial(log_reports, monitor, batches)
+    refusal = None
+    for what, work in parts.items():
+        failure = _warn_on_failure(monitor.config, what, work)
+        if timed_out(failure):
+            return
+        if isinstance(failure, MlflowDown | MlflowRefused):
+            refusal = failure
+    if batches and monitor.recorded:
+        _warn_on_failure(
+            monitor.config, "Telling Slack", partial(notify_of_reports, monitor, refusal)
+        )
+
+
+def _warn_on_failure(config: Config, what: str, work: Callable[[], Any]) -> PrevopsError | None:
+    try:
+        guarded(config.timeout, what, answering()(work))
+    except PrevopsError as error:
+        log().warning("%s failed. %s", what, error)
+        return error
+    return None

@@ -1,1 +1,0 @@
-"""The one sequence of steps, used by the flows and the CLI alike."""

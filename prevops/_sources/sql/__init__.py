@@ -1,0 +1,1 @@
+"""Batches in a database table, through SQLAlchemy."""

@@ -1,1 +1,0 @@
-"""MLflow: validation results in; ledger, records and timeline out."""
