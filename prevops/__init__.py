@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from prevops._estimation.result import Estimate
     from prevops._estimation.validation import Validation
     from prevops._labels.api import estimate
-    from prevops._models.log_validation import log_validation
     from prevops._models.resolve import load_validation
+    from prevops._models.stored import log_validation
     from prevops._monitor.api import history, run
     from prevops._monitor.track import track
 else:

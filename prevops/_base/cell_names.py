@@ -45,7 +45,8 @@ def as_text(value: Any) -> str:
 def class_of(label: Any) -> str:
     """One spelling for each class: "1" for YES, true and 1,00, "0" for their opposites."""
     word = (name_of(label) or "").strip("'\"").casefold()
-    word = whole[1] if (whole := re.fullmatch(r"\+?(-?\d+)(?:[.,]0+)?", word)) else word
+    if re.fullmatch(r"[+-]?\d{1,15}([.,]0{1,2})?(e\+0+)?", word):
+        word = str(int(float(word.replace(",", "."))))
     return "1" if word in YES else "0" if word in NO else word
 
 

@@ -7,7 +7,6 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from prevops._base import ConfigError, PrevopsError
 from prevops._cli.arguments import parser
 
 FAILED, BAD_USAGE, DRIFT = 1, 2, 3
@@ -17,6 +16,8 @@ _MODULES = dict.fromkeys(["run", "backfill", "history", "accept", "mute"], "oper
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = parser().parse_args(argv)
+    from prevops._base import ConfigError, PrevopsError
+
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

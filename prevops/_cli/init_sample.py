@@ -7,7 +7,9 @@ import pyarrow as pa
 from prevops._cli.init_text import Proposal
 from prevops._sources import is_like_a_name, numbers, plain
 
-_SCORE_WORDS = re.compile(r"score|prob|pred|risk|logit|margin|confidence|hat|propensity|^p?[01]$")
+_SCORE_WORDS = re.compile(
+    r"score|prob|pred|risk|logit|margin|confidence|hat|propensity|^p ?[01]?\b|^[01]$"
+)
 _NEGATIVE_WORDS = re.compile(r"(?<![a-z])(p?0|no|not|false|neg|negative)(?![a-z])")
 _DATE_FOLDERS = re.compile(
     r"/((?:\w+=)?)20\d\d/((?:\w+=)?)[01]?\d/((?:\w+=)?)[0-3]?\d(?:/((?:\w+=)?)[0-2]?\d)?(?=[/.]|$)"

@@ -168,7 +168,8 @@ def _inferred_base_rate(validation: Validation, scores: Floats) -> float | None:
     if classes is None or classes.separation <= 0:
         return None
     prevalence = classes.positives / len(scores)
-    factor = factor_for_mean(scores.astype(np.float64), np.ones(len(scores)), prevalence)
+    distinct, rows = np.unique(scores.astype(np.float64), return_counts=True)
+    factor = factor_for_mean(distinct, rows.astype(np.float64), prevalence)
     return factor and odds(prevalence) / (odds(prevalence) + factor)
 
 

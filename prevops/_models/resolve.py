@@ -14,10 +14,10 @@ from prevops._base import ConfigError, InputError
 from prevops._config import Model
 from prevops._estimation import Validation, at_threshold
 from prevops._models.client import answering, connect
-from prevops._models.log_validation import ARTIFACT, TAG, stored_validation
 from prevops._models.metric_validation import Results, results_from_metrics
 from prevops._models.model import FindModel, ResolvedModel
 from prevops._models.model_uri import Located, locate, run_models
+from prevops._models.stored import ARTIFACT, TAG, stored_validation
 
 
 def load_validation(

@@ -7,7 +7,7 @@ from prevops._lazy import on_first_use
 if TYPE_CHECKING:
     from prevops._monitor.api import accept, accept_source, mute, recorded
     from prevops._monitor.audit import Drawn, draw_audit, labels_of, positive_class
-    from prevops._monitor.batch_range import BatchRange, batch_range
+    from prevops._monitor.backfill import BatchRange, batch_range
     from prevops._monitor.loop import Outcome
     from prevops._monitor.measure import judged, outdated, refuse_other_class, scan
     from prevops._monitor.monitor import now

@@ -19,7 +19,7 @@ from prevops._base import (
 from prevops._config import Config
 from prevops._export import check_output
 from prevops._join import label_etags
-from prevops._monitor.batch_range import BatchRange
+from prevops._monitor.backfill import BatchRange
 from prevops._monitor.guard import guarded
 from prevops._monitor.intake import needs_work, take_in
 from prevops._monitor.monitor import Monitor, now

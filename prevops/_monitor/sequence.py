@@ -16,7 +16,7 @@ from prevops._base import (
 )
 from prevops._config import Config
 from prevops._models import answering, connect, model_finder
-from prevops._monitor.batch_range import BatchRange
+from prevops._monitor.backfill import BatchRange
 from prevops._monitor.guard import guarded
 from prevops._monitor.loop import Outcome, Step, Steps, directly, outcome_of, record_batches
 from prevops._monitor.monitor import Monitor, now

@@ -12,7 +12,7 @@ SOURCE = "source: {path: '{batch}.csv', score: s}\n"
 CAPPED = """
 import resource, sys
 from datetime import UTC, datetime
-from prevops._sources.find import find_batches
+from prevops._sources import find_batches
 from prevops._config.load import load_config
 from prevops._base.errors import ConfigError
 

@@ -29,7 +29,7 @@ def test_an_unstated_threshold_leaves_a_half_unflagged_as_predict_does():
 
 
 @pytest.mark.parametrize(
-    "evidence",
+    "validation",
     [
         validation_from_rates(recall=0.8, specificity=0.9),
         validation_from_counts(tp=80.0, fn=20.0, tn=np.int64(90), fp=10, base_rate=np.float32(0.1)),
@@ -38,7 +38,7 @@ def test_an_unstated_threshold_leaves_a_half_unflagged_as_predict_does():
         ),
     ],
 )
-def test_evidence_survives_json_and_pickle(validation):
+def test_validation_survives_json_and_pickle(validation):
     stored = json.loads(json.dumps(validation.to_dict(), allow_nan=False))
     for copy in (Validation.from_dict(stored), pickle.loads(pickle.dumps(validation))):
         assert (copy, copy.digest, hash(copy)) == (validation, validation.digest, hash(validation))

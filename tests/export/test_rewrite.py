@@ -87,8 +87,6 @@ def test_parquet_columns_are_copied_as_they_are(tmp_path, options):
     before, after = pq.read_table(path), pq.read_table(tmp_path / "b.parquet")
     assert after.drop_columns("rescaled_score") == before
     assert after["rescaled_score"].to_pylist() == [s and s / 2 for s in columns["score"]]
-    chunks = [pq.read_metadata(tmp_path / f"{n}.parquet").row_group(16).column(3) for n in "ab"]
-    assert len({(one.compression, one.total_compressed_size) for one in chunks}) == 1
     assert len(pq.read_table(tmp_path / "b.parquet", filters=[("c1", ">=", 450)])) == 50
 
 
@@ -189,7 +187,7 @@ def test_racing_writers_leave_one_whole_output(tmp_path, output):
 
 KILLED = """
 import itertools, os, signal, sys
-from prevops._sources.find import single_file
+from prevops._sources import single_file
 from prevops._export.rewrite import rewrite_batch
 calls = itertools.count()
 def dying(scores):

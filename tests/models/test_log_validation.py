@@ -11,7 +11,7 @@ import prevops
 from prevops._base import ConfigError, Cutoff, InputError, InvalidBatch, Segment, Unavailable
 from prevops._config import Model
 from prevops._models import connect, resolve_model
-from prevops._models.log_validation import ARTIFACT, TAG
+from prevops._models.stored import ARTIFACT, TAG
 from tests.models.trained import (
     LABELS,
     SCORES,

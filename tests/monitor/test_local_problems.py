@@ -11,7 +11,7 @@ import pytest
 
 import prevops
 from prevops._base import TimedOut
-from prevops._drift.measure import measure
+from prevops._monitor import measure
 from prevops._monitor.guard import guarded
 from tests.sites import HIGH, NORMAL, day
 from tests.slack import words_of
@@ -114,7 +114,7 @@ def test_a_read_that_never_ends_frees_the_process(site, slack):
     program = f"""
 import os, prevops
 from concurrent.futures import ThreadPoolExecutor
-from prevops._pipeline import measure, sequence
+from prevops._monitor import measure, sequence
 scan, sequence.log_charts = measure.scan_batch, lambda monitor: None
 def blocked(source, batch, *args, **options):
     if batch.name == "{day(0)}":

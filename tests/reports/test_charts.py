@@ -9,6 +9,7 @@ from PIL import Image
 from prevops._base import Histogram
 from prevops._estimation import rescaler
 from prevops._reports import canvas, chart, score_chart
+from prevops._reports import scores as scores_module
 from tests.reports.pictured import EVIDENCE, record
 
 AWKWARD = "$\\frac{$ 5_^ <b> 東京 \x00 🙂"
@@ -24,7 +25,7 @@ def drawn(monkeypatch):
         return canvas.png(axes)
 
     monkeypatch.setattr(chart, "png", keep)
-    monkeypatch.setattr(score_chart, "png", keep)
+    monkeypatch.setattr(scores_module, "png", keep)
     return lambda: seen[-1]
 
 
@@ -98,7 +99,7 @@ def test_a_new_monitor_has_a_chart(drawn, statuses, said):
 def test_scores_before_and_after(drawn):
     scores = np.repeat([0, 0.5, 0.9, 1], [60, 20, 15, 5])
     rescale = rescaler(replace(EVIDENCE, base_rate=0.5), 0.05)
-    score_chart.score_chart(AWKWARD, Histogram.of(scores, scores >= 0.5), rescale)
+    score_chart(AWKWARD, Histogram.of(scores, scores >= 0.5), rescale)
 
     bars = {name: part.get_data().values for name, part in labelled(drawn()).items()}
     assert bars["As scored"][[0, 20, 36, 39]] == pytest.approx([0.6, 0.2, 0.15, 0.05])

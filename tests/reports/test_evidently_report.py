@@ -86,7 +86,7 @@ def test_no_row_shows_unless_asked():
         )
         for o in ({}, {"raw_rows": True})
     )
-    amounts = [amount for amount in batch.amount.map(str) if not amount.endswith(".0")]
+    amounts = [amount for amount in batch.amount.map(str) if amount[-3] == "."]
     for value in ["example.org", "555-010", *batch.card.map(str), *amounts]:
         assert value not in private
     assert "example.org" in raw

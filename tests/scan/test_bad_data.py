@@ -4,9 +4,9 @@ import pyarrow as pa
 import pytest
 
 from prevops._base import InvalidBatch, Unavailable
-from prevops._reports.markdown import text
 from prevops._scan import scan_batch
 from prevops._sources import single_file
+from prevops._sources.formats import text
 from prevops._sources.limits import MAX_COLUMNS, MAX_LINE_BYTES
 from tests.sources.samples import HALF, SCORES, csv_text, save, scan
 

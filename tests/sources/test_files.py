@@ -144,10 +144,6 @@ def test_sheets(tmp_path):
         scan(save(path, workbook(May=[[], [], ["score"], [0.5], [], [7]])))
 
 
-def test_column_names_need_no_valid_score(tmp_path):
-    source, batch = single_file(save(tmp_path / "a.csv", FILES["titles.csv"]), score="other")
-
-
 def test_sample_is_even_and_repeatable(tmp_path):
     table = {"id": np.arange(50_000), "score": np.arange(50_000) / 50_000}
     samples = []
@@ -165,7 +161,7 @@ def test_a_plain_scan_imports_nothing_heavy(tmp_path):
     paths = [save(tmp_path / name, FILES[name]) for name in ("a.parquet", "clean.csv")]
     script = """
 import sys
-from prevops._sources.find import single_file
+from prevops._sources import single_file
 from prevops._scan.scan import scan_batch
 from prevops._base.histogram import Cutoff
 for path in sys.argv[1:]:

@@ -5,9 +5,9 @@ import pyarrow as pa
 import pytest
 
 from prevops._base import ConfigError, InvalidBatch
-from prevops._reports.markdown import text
 from prevops._scan import scan_batch
 from prevops._sources import single_file
+from prevops._sources.formats import text
 from tests.sources.samples import HALF, NOW, csv_text, listed, ready, save, sizes
 
 

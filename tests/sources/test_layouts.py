@@ -10,9 +10,8 @@ import pytest
 
 import prevops
 from prevops._base import MAX_SEGMENT_VALUES, POOLED, InvalidBatch
-from prevops._reports.markdown import text
 from prevops._scan import scan_batch
-from prevops._sources.formats import delimited
+from prevops._sources.formats import delimited, text
 from tests.sources.samples import HALF, histogram, listed, save, scan, sizes
 
 ROWS = 400

@@ -13,26 +13,29 @@ from prevops._sources.batch import File
 from prevops._sources.limits import MAX_LINE_BYTES, MAX_STREAM_COMPRESSION_RATIO, check_unpacked
 
 BLOCK_BYTES = 2**21
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
-def encoding_of(data: bytes) -> str:
+def encoding_of(data: bytes, choices: list[str]) -> str:
+    """The first of the encodings that the bytes can be in."""
     from charset_normalizer import from_bytes
 
-    found = from_bytes(data, cp_isolation=_ENCODINGS, threshold=2, preemptive_behaviour=False)
+    found = from_bytes(data, cp_isolation=choices, threshold=2, preemptive_behaviour=False)
     possible = [name for match in found for name in match.could_be_from_charset]
-    return min(possible, key=_ENCODINGS.index, default="utf_8")
+    return min(possible, key=choices.index, default="utf_8")
 
 
 def as_utf8(data: bytes) -> bytes:
-    return data if data.isascii() else data.decode(encoding_of(data)).encode()
+    return data if data.isascii() else data.decode(encoding_of(data, ["utf_8", "cp1252"])).encode()
 
 
 def narrowed(stream: io.BufferedReader) -> IO[bytes]:
     """The stream with one byte to each ASCII character, so that lines can be found in it."""
-    if stream.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        recoded = pa.transcoding_input_stream(pa.PythonFile(stream, "r"), "utf_16", "utf_8")
-        return io.BufferedReader(recoded)
+    head = stream.peek(4)[:4]
+    if b"\0" in head or head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        wide = encoding_of(head, ["utf_16", "utf_16_le" if head[0] else "utf_16_be"])
+        return io.BufferedReader(
+            pa.transcoding_input_stream(pa.PythonFile(stream, "r"), wide, "utf_8")
+        )
     if stream.peek(3).startswith(codecs.BOM_UTF8):
         stream.read(3)
     return stream
