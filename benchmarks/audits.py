@@ -17,7 +17,8 @@ from benchmarks.data import TASKS, Scored, scored
 from benchmarks.flights import flights_stream
 from prevops._base import Floats, Histogram, Integers
 from prevops._estimation import Validation, estimate_histogram, validation_from_scores
-from prevops._labels import Audit, Plan, audit_labels, draw, plan_audit, rates_moved
+from prevops._labels import Audit, Plan, draw, plan_audit, rates_moved
+from prevops._labels.prediction_powered import audit_labels
 from prevops._labels.selection import selection_problem
 from prevops._monitor.labels import POOLED_AUDITS
 

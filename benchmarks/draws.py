@@ -1,9 +1,11 @@
 """The validation sets and batches of the accuracy benchmark, and QuaPy's answers on them."""
 
 import hashlib
+import json
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,17 +38,32 @@ def draws_from(data: Scored, validation_rows: int, splits: int, seed: int = 0) -
 
 
 def quapy_estimates(draws: list[Draw]) -> dict[str, NDArray[np.float64]]:
-    """For each method, a split by rate table. It is slow, so it is kept for the same draws."""
-    arrays = {
-        "scores": np.array([draw.validation.scores for draw in draws]),
-        "labels": np.array([draw.validation.labels for draw in draws]),
-        "batches": np.array([[batch.scores for batch in draw.batches] for draw in draws]),
-        "training_rate": np.array(draws[0].validation.training_rate),
+    """For each method, a split by rate table."""
+    return quapy_runs([_job(d.validation, [batch.scores for batch in d.batches]) for d in draws])
+
+
+def quapy_on(
+    validation: Scored, batches: list[NDArray[np.float64]]
+) -> dict[str, NDArray[np.float64]]:
+    return {name: rates[0] for name, rates in quapy_runs([_job(validation, batches)]).items()}
+
+
+def _job(validation: Scored, batches: list[NDArray[np.float64]]) -> dict[str, Any]:
+    rate = validation.training_rate
+    return {
+        "scores": np.c_[1 - validation.scores, validation.scores].tolist(),
+        "labels": validation.labels.astype(int).tolist(),
+        "batches": [np.c_[1 - scores, scores].tolist() for scores in batches],
+        "training_rates": [1 - rate, rate],
     }
-    content = [QUAPY.encode(), RUNNER.read_bytes(), *(a.tobytes() for a in arrays.values())]
-    kept = CACHE / f"quapy-{hashlib.sha256(b''.join(content)).hexdigest()[:16]}.npz"
-    if not kept.exists():
+
+
+def quapy_runs(jobs: list[dict[str, Any]]) -> dict[str, NDArray[np.float64]]:
+    """By method: rates by job and batch, and with several classes by class. They are kept."""
+    content = json.dumps(jobs).encode()
+    key = hashlib.sha256(QUAPY.encode() + RUNNER.read_bytes() + content).hexdigest()[:16]
+    if not (kept := CACHE / f"quapy-{key}.npz").exists():
         with tempfile.TemporaryDirectory() as folder:
-            np.savez(Path(folder) / "draws.npz", allow_pickle=False, **arrays)
-            run_in_peer("quapy", [QUAPY], RUNNER, Path(folder) / "draws.npz", kept)
-    return dict(np.load(kept))
+            Path(folder, "jobs.json").write_bytes(content)
+            run_in_peer("quapy", [QUAPY], RUNNER, Path(folder, "jobs.json"), kept)
+    return {name: r[..., 1] if r.shape[-1] == 2 else r for name, r in np.load(kept).items()}

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from benchmarks.data import Scored
 from prevops._base import BINS, BatchSummary, Histogram, bin_of
-from prevops._drift import DriftResult, DriftSettings, ModelSlice, detect
+from prevops._drift import RECENT, DriftResult, DriftSettings, ModelSlice, detect, estimate_rows
+from prevops._drift.baseline import needed
 from prevops._estimation import Validation, validation_from_counts, validation_from_scores
 
 RATE, VALIDATION_ROWS = 0.05, 2_000
@@ -110,6 +111,7 @@ class Stream:
         self.wild = int(rng.integers(BASELINE)) if shape.wild_day else None
         if self.wild is not None:
             self.logits[self.wild] += shape.wild_day
+        self._histograms: list[Histogram] = []
         self._models = [
             population.validation(rng, counts_only=shape.counts_only)
             for _ in range(length // (shape.new_model_every or length) + 1)
@@ -131,7 +133,11 @@ class Stream:
                     model, BatchSummary(self.population.histogram(self.counts(batch, rate(batch))))
                 )
             ]
-            seen.append(detect(str(batch), self.times[batch], parts, seen, DriftSettings()))
+            before = needed(seen)
+            recent = self._histograms[-RECENT:] if self.shape.counts_only else []
+            rows = estimate_rows(parts, before, recent)
+            self._histograms.append(parts[0].scan.whole)
+            seen.append(detect(str(batch), self.times[batch], rows, before, DriftSettings()))
             yield seen[-1]
 
 

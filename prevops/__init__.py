@@ -16,10 +16,12 @@ if TYPE_CHECKING:
         PrevopsError,
         Unavailable,
     )
+    from prevops._drift.api import choose_threshold, compare, estimate
+    from prevops._drift.comparison import Comparison
+    from prevops._estimation.decisions import Threshold
     from prevops._estimation.rescale import rescale
     from prevops._estimation.result import Estimate
     from prevops._estimation.validation import Validation
-    from prevops._labels.api import estimate
     from prevops._models.resolve import load_validation
     from prevops._models.stored import log_validation
     from prevops._monitor.api import history, run
@@ -28,13 +30,17 @@ else:
     __getattr__ = on_first_use(__file__)
 
 __all__ = [
+    "Comparison",
     "ConfigError",
     "Estimate",
     "InputError",
     "InvalidBatch",
     "PrevopsError",
+    "Threshold",
     "Unavailable",
     "Validation",
+    "choose_threshold",
+    "compare",
     "estimate",
     "history",
     "load_validation",

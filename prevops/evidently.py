@@ -22,8 +22,8 @@ from evidently.core.report import Context
 from evidently.legacy.renderers.html_widgets import CounterData, counter, table_data
 
 from prevops._base import InputError
+from prevops._drift import estimate
 from prevops._estimation import Estimate, Validation, as_validation
-from prevops._labels import estimate
 
 __all__ = ["AdjustedPrevalence"]
 

@@ -11,7 +11,7 @@ from prevops._base import digest
 from prevops._drift import DriftResult, DriftSettings, SegmentResult, clearly_back
 
 CALM_BATCHES = 3  # stable batches in a row that end an alert, unless one is clearly back
-MISFIT_BATCHES = 2  # failed fit checks in a row that start an alert, unless one is gross
+MISFIT_BATCHES = 2  # failed fit checks in a row that start an alert, unless one fails by far
 FITTING_BATCHES = 7  # passed fit checks in a row that end it
 PASSING_AUDITS = 7  # audits in a row that end an alert on the error rates
 MAX_NAMED = 200  # segments that one alert remembers; a ledger entry has limited room
@@ -105,11 +105,11 @@ def _follow_drift(
         return replace(alerts, drifting=drifting, opened=opened, calm=0), kind
     if not alerts.drifting:
         return alerts, None
-    named = [row for row in result.rows[1:] if _key(row) in alerts.drifting]
-    watched = [result.whole, *named]
+    named = [row for row in result.rows if row.segment and _key(row) in alerts.drifting]
+    watched = [*result.wholes, *named]
     if any(row.status == "inconclusive" for row in watched):
         return alerts, None
-    all_present = len(named) == len(set(alerts.drifting) - {_UP, _DOWN})
+    all_present = len(set(map(_key, named))) == len(set(alerts.drifting) - {_UP, _DOWN})
     back = all_present and all(clearly_back(row, settings) for row in watched)
     if back or alerts.calm + step >= CALM_BATCHES:
         return alerts.without_drift(), "recovery"
@@ -119,11 +119,13 @@ def _follow_drift(
 def _widened(drifting: tuple[str, ...], result: DriftResult) -> tuple[str, ...]:
     """Add what is news: the whole batch, a turn in its direction, or a segment on its own."""
     segments = [key for key in drifting if key not in (_UP, _DOWN)]
-    if change := result.whole.change:
-        return (_UP if change.rate > change.reference else _DOWN, *segments)
+    if change := next((row.change for row in result.wholes if row.change), None):
+        # Where one class rises others fall, and that is one shift.
+        rose = change.rate > change.reference or result.whole.class_name
+        return (_UP if rose else _DOWN, *segments)
     if len(segments) < len(drifting):
         return drifting
-    keys = [_key(row) for row in result.rows[1:] if row.status == "drifted"]
+    keys = [_key(row) for row in result.rows if row.status == "drifted"]
     return tuple(dict.fromkeys([*segments, *keys]))[:MAX_NAMED]
 
 
@@ -136,7 +138,7 @@ def _follow_fit(
 ) -> tuple[Alerts, Kind | None]:
     if whole.estimate.fits is None and whole.status == "inconclusive":
         return alerts, None
-    fits = whole.estimate.fits is not False  # with counts only, a batch can fail but never pass
+    fits = not whole.fit_worse
     turned = replace(alerts, misfit=not fits, misfit_known=False, against=0)
     if fits != alerts.misfit:
         return replace(alerts, against=0), None
@@ -145,6 +147,6 @@ def _follow_fit(
         return turned, None  # that message tells of both
     if fits and against >= FITTING_BATCHES:
         return turned, "fits-again"
-    if not fits and (against >= MISFIT_BATCHES or whole.gross_misfit):
+    if not fits and (against >= MISFIT_BATCHES or whole.large_misfit):
         return turned, "misfit"
     return replace(alerts, against=against), None

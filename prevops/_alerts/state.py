@@ -12,7 +12,7 @@ from prevops._alerts.incidents import ALARMS, Alerts, Notification
 from prevops._base import batch_order
 from prevops._drift import Status
 
-# Stamps that no batch has, for one that could not be read, and for one whose reading timed out.
+# Etags that no batch has, for one that could not be read, and for one whose reading timed out.
 READ_AGAIN, READ_LAST = "unreadable", "timed out"
 _ABOUT_DRIFT = ("drift", "late-drift", "recovery", "reminder")
 
@@ -26,7 +26,8 @@ class RecordRef:
     run: str
     status: Status
     etag: str
-    labels: str | None = None  # the stamp of its audit labels
+    labels: str | None = None  # the etag of its labels, if it has any
+    labels_due: datetime | None = None  # when they are worth reading again, being immature
     accepted: bool = False
     model: str | None = None  # the version that it is measured with, unless its rows name one
     copy_due: bool = False  # its rescaled copy could not be written
@@ -64,6 +65,7 @@ class Entry:
     note: str = ""  # why someone accepted or muted
     timeline: str | None = None  # the run that is the timeline from here on
     source: str | None = None  # where the batches are from here on
+    label_version: str | None = None  # every batch is up to date with this version of the labels
     released: str | None = None  # an overdue batch that has become complete, or has gone
 
 
@@ -97,6 +99,7 @@ class State:
     timeline: str | None = None
     timeline_stale: bool = False
     source: str | None = None
+    label_version: str | None = None
     failure_told: datetime | None = None
     overdue: set[str] = field(default_factory=set)  # waiting batches that have been announced
 
@@ -119,6 +122,7 @@ class State:
         if entry.released:
             self.overdue.discard(entry.released)
         self.source = entry.source or self.source
+        self.label_version = entry.label_version or self.label_version
         self.alerts = entry.alerts or self.alerts
         if entry.lease:
             self.lease = entry.lease

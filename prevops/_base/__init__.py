@@ -21,6 +21,16 @@ from prevops._base.cell_names import (
     class_of,
     name_of,
 )
+from prevops._base.class_inputs import (
+    CLASS_SUM_ERROR,
+    are_words,
+    as_class_numbers,
+    as_class_scores,
+    as_labels,
+    as_sample_labels,
+    class_numbers,
+    has_class_columns,
+)
 from prevops._base.errors import (
     ConfigError,
     InputError,
@@ -50,17 +60,19 @@ from prevops._base.histogram import (
     recount,
 )
 from prevops._base.inputs import (
+    MAX_WEIGHT,
     aligned,
     as_categories,
     as_count,
     as_counts,
-    as_labels,
-    as_sample_labels,
+    as_frame_of,
     as_scores,
     as_share,
+    as_weights,
     require_length,
 )
 from prevops._base.log import log, logging_to
+from prevops._base.partition import MAX_CLASSES, Partition
 from prevops._base.summary import (
     MAX_SEGMENT_VALUES,
     POOLED,

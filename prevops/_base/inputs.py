@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from prevops._base.cell_names import binary_classes, class_of, name_of
+from prevops._base.cell_names import name_of
 from prevops._base.errors import InputError
 from prevops._base.histogram import Floats
 
 MAX_ROWS = 2**53  # up to here a float counts exactly
+MAX_WEIGHT = 1e100  # so that sums of squares stay finite
 ROUNDING_ERROR = 1e-4  # a score so far outside [0, 1] is 0 or 1: fastText writes 1.00001
 
 
@@ -71,57 +72,6 @@ def as_counts(values: Any, rows: int, name: str = "counts") -> NDArray[np.int64]
     return counts.astype(np.int64)
 
 
-def as_labels(values: Any, pos_label: Any = None, name: str = "y_true") -> NDArray[np.bool_]:
-    """Which rows are positive. Every row needs a label, and both classes must occur."""
-    names, codes = as_categories(values, name)
-    if None in names:
-        raise InputError(
-            f"{name}[{np.argmax(codes == names.index(None))}] is missing. "
-            "Leave out the rows that have no label."
-        )
-    classes = set(map(class_of, names))
-    if len(classes) != 2:
-        raise InputError(
-            f"{name} must hold two classes, but holds {_listed(names)}. Pass rows of both, with "
-            "one label for the positives and one for the negatives."
-        )
-    if pos_label is not None and class_of(pos_label) not in classes:
-        raise _other_label(names, pos_label, name)
-    return _meanings(names, name_of(pos_label), name)[codes] == 1
-
-
-def as_sample_labels(values: Any, rows: int, pos_label: str | None, name: str = "labels") -> Floats:
-    """1 for a positive row, 0 for a negative one, and NaN for a row that has no label."""
-    names, codes = as_categories(values, name)
-    require_length(codes, rows, name)
-    return _meanings(names, pos_label, name)[codes]
-
-
-def _meanings(names: list[str | None], pos_label: str | None, name: str) -> Floats:
-    classes = {class_of(label) for label in names if label is not None}
-    meanings = binary_classes(classes, pos_label)
-    if classes <= set(meanings):
-        return np.array([meanings.get(class_of(label), np.nan) for label in names])
-    if len(classes) > 2:
-        raise InputError(
-            f"{name} holds {_listed(names)}. Use one label for the positives, one for the "
-            "negatives, and NaN for rows without a label."
-        )
-    if pos_label is not None:
-        raise _other_label(names, pos_label, name)
-    raise InputError(
-        f"{name} holds {_listed(names)}. Use 0 and 1, or say which is the positive class with "
-        "the validation's pos_label."
-    )
-
-
-def _other_label(names: list[str | None], pos_label: Any, name: str) -> InputError:
-    return InputError(
-        f"pos_label is {_shown(pos_label)}, but {name} holds {_listed(names)}. "
-        "Name the positive class as the labels do."
-    )
-
-
 def as_categories(values: Any, name: str) -> tuple[list[str | None], NDArray[np.intp]]:
     """The distinct values as text, and for each row the position of its value among them."""
     if hasattr(getattr(values, "dtype", None), "na_value") and values.isna().any():
@@ -144,14 +94,14 @@ def as_share(value: Any, name: str, *, ends: bool = True) -> float:
         if 0 < share < 1 or (ends and share in (0, 1)):
             return share
     span = "from 0 to 1" if ends else "above 0 and below 1"
-    raise InputError(f"{name} is {_shown(value)}. Pass a number {span}, such as 0.95 for 95%.")
+    raise InputError(f"{name} is {shown_value(value)}. Pass a number {span}, such as 0.95 for 95%.")
 
 
 def as_count(value: Any, name: str) -> int:
     """One whole number of rows. MLflow keeps every metric as a float, so 40.0 will do."""
     if _is_number(value) and 0 <= _as_float(value) <= MAX_ROWS and value == int(value):
         return int(value)
-    raise InputError(f"{name} is {_shown(value)}. Pass a whole number of rows, 0 or more.")
+    raise InputError(f"{name} is {shown_value(value)}. Pass a whole number of rows, 0 or more.")
 
 
 def require_length(values: NDArray[Any], rows: int, name: str) -> None:
@@ -198,7 +148,7 @@ def _numbers(values: Any, name: str) -> Floats:
         elif _is_missing(value):
             numbers.append(math.nan)
         else:
-            raise InputError(f"{name}[{row}] is {_shown(value)}. Pass numbers.")
+            raise InputError(f"{name}[{row}] is {shown_value(value)}. Pass numbers.")
     single = all(isinstance(number, np.float32) or math.isnan(number) for number in numbers)
     return np.array(numbers, dtype=np.float32 if single else np.float64)
 
@@ -227,11 +177,22 @@ def _first(name: str, numbers: Floats, wrong: NDArray[np.bool_]) -> str:
     return f"{name}[{wrong.argmax()}] is {numbers[wrong.argmax()]}"
 
 
-def _shown(value: Any) -> str:
+def shown_value(value: Any) -> str:
     return repr(value.item() if isinstance(value, np.generic) else value)[:80]
 
 
-def _listed(names: list[str | None]) -> str:
-    labels = [_shown(label) for label in names if label is not None]
-    more = f" and {len(labels) - 5:,} more" if len(labels) > 5 else ""
-    return ("only " if len(labels) == 1 else "") + (", ".join(labels[:5]) or "nothing") + more
+def as_weights(values: Any, rows: int, name: str) -> Floats:
+    weights = _numbers(values, name).astype(np.float64)
+    require_length(weights, rows, name)
+    if (wrong := ~((weights >= 0) & (weights <= MAX_WEIGHT))).any():
+        raise InputError(
+            f"{_first(name, weights, wrong)}. A weight must be a number from 0 to {MAX_WEIGHT:g}, "
+            "and none may be missing."
+        )
+    return weights
+
+
+def as_frame_of(values: Any) -> Any:
+    """A Polars or Arrow frame as a pandas one. Anything else stays as it is."""
+    is_other_frame = hasattr(values, "columns") and hasattr(values, "to_pandas")
+    return values.to_pandas() if is_other_frame else values

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-_logger: ContextVar[Any] = ContextVar("logger", default=logging.getLogger("prevops"))  # noqa: B039
+_logger: ContextVar[Any] = ContextVar("logger", default=None)
 
 
 def log() -> logging.Logger:
-    return _logger.get()
+    return _logger.get() or logging.getLogger("prevops")
 
 
 @contextmanager

@@ -113,4 +113,6 @@ def fingerprint(
 
 def _of(histogram: Histogram) -> str:
     content = histogram.bins.astype("<i8").tobytes() + histogram.counts.astype("<i8").tobytes()
+    if histogram.weights is not None:  # sums of floats depend a little on the order of the rows
+        content += f"{histogram.total:.9g} {histogram.shares @ histogram.bins:.9g}".encode()
     return hashlib.sha256(content).hexdigest()

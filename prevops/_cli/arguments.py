@@ -95,7 +95,8 @@ def parser() -> ArgumentParser:
 def _estimate(estimate: ArgumentParser) -> None:
     add = estimate.add_argument
     add("file", help="a file or folder of scored rows")
-    add("--score", metavar="COLUMN", help="the positive class's probability")
+    add("--score", metavar="COLUMN", help="the positive class's probability, or score_{class}")
+    add("--weight", metavar="COLUMN", help="amounts or impressions, for a rate by those")
     add("--prediction", metavar="COLUMN", help="predicted labels; they decide what is flagged")
     add("--positive", metavar="LABEL", help="the positive class, where labels are not 0 and 1")
     add("--negative", nargs="+", action="extend", metavar="LABEL", help="the negative classes")

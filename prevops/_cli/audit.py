@@ -6,9 +6,9 @@ from prevops._base import ConfigError, PrevopsError
 from prevops._cli.output import say
 from prevops._config import Config, load_config
 from prevops._estimation import Estimate, Validation
-from prevops._join import how_to_label, label_path
+from prevops._join import how_to_label, label_path, positive_class
 from prevops._models import answering, connect, model_finder
-from prevops._monitor import Drawn, draw_audit, labels_of, now, positive_class, scan
+from prevops._monitor import Drawn, draw_audit, labels_of, now, scan
 from prevops._reports import percent
 from prevops._sources import BatchRef, find_batches
 from prevops._store import existing_ledger
@@ -20,15 +20,16 @@ def audit_command(args: Namespace) -> int:
     batch = _chosen(config, args.batch)
     validation = _validation(config, batch)
     drawn = draw_audit(config, batch, validation, size=args.size, output=args.output)
+    home = label_path(labels, batch.name) if labels.path else labels.delta or labels.table
     say(
         [
-            f"Drew {drawn.size:,} of the {drawn.foreseen.rows:,} rows of batch {batch.name} "
+            f"Drew {drawn.size:,} of the {drawn.rows:,} rows of batch {batch.name} "
             f"into {drawn.path}",
             _precision(drawn),
             "",
             f"Fill in the column {labels.label!r} from the top down; you may stop part-way.",
-            how_to_label(positive_class(config, validation)),
-            f"The next run reads the labels from {label_path(labels, batch.name)}",
+            how_to_label(validation, positive_class(config, validation)),
+            f"The next run reads the labels from {home}",
         ]
     )
     if not drawn.path.lower().endswith((".xlsx", ".parquet")):
@@ -64,6 +65,8 @@ def _validation(config: Config, batch: BatchRef) -> Validation:
 
 
 def _precision(drawn: Drawn) -> str:
+    if not (drawn.foreseen and drawn.with_more):
+        return "They are a simple random sample."
     foreseen, rate = drawn.foreseen, drawn.foreseen.prevalence
     if drawn.size == foreseen.rows:
         return "That is every row, so the labels will give the true rate exactly."

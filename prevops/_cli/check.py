@@ -14,13 +14,12 @@ from prevops._config import Config, load_config, scrub
 from prevops._drift import detectable_change
 from prevops._estimation import Estimate
 from prevops._export import check_output
-from prevops._join import label_etags
 from prevops._models import FindModel, ResolvedModel, answering, connect, model_finder
-from prevops._monitor import judged, now, refuse_other_class, rescalers, scan
+from prevops._monitor import estimated, label_etags, monitor_on, now, rescalers, scan
 from prevops._reports import interval, percent
 from prevops._scan import read_rows
 from prevops._sources import BatchRef, find_batches
-from prevops._store import existing_ledger
+from prevops._store import MemoryStore, existing_ledger
 
 _TRIED = 3  # of the newest batches, beside the oldest
 _LISTED = 5
@@ -50,9 +49,15 @@ def check_command(args: Namespace) -> int:
     section("Model", lambda: _model(seen), possible=seen.find_model)
     section("Batches", lambda: _batches(seen))
     section("Estimates", lambda: _estimates(seen), possible=seen.batches and seen.model)
-    section("Smallest change", lambda: _detectable(seen), possible=seen.estimates)
+    section(
+        "Smallest change",
+        lambda: _detectable(seen),
+        possible=seen.estimates
+        and not config.source.weight
+        and not (seen.model and seen.model.validation.multiclass),
+    )
     section("Rescaling", lambda: _rescaling(seen), possible=seen.model)
-    section("Audit labels", lambda: _labels(config), possible=config.labels)
+    section("Labels", lambda: _labels(seen), possible=config.labels and seen.model)
     section("Prefect", lambda: prefect_lines(config))
     section("Slack", lambda: slack_lines(config, test_message=args.test_message))
 
@@ -117,8 +122,7 @@ def _estimates(seen: _Seen) -> Iterator[str]:
     assert seen.find_model and seen.model
     for batch in (*seen.batches[:-_TRIED][:1], *seen.batches[-_TRIED:]):
         scanned = scan(config, batch, seen.find_model)
-        refuse_other_class(config, scanned)
-        record = judged(config, scanned, [], now(), accept=False)
+        record = estimated(config, scanned, [], now(), accept=False)
         assert record.result
         estimate = record.result.whole.estimate
         seen.estimates.append(estimate)
@@ -133,7 +137,7 @@ def _estimates(seen: _Seen) -> Iterator[str]:
     segments = {segment for scan in scanned.scans.values() for segment in scan.segments}
     yield from segment_lines(config.segments, segments, seen.model.validation)
     if config.report.features:
-        read_rows(config.source, batch, config.report.features, sample=1)
+        read_rows(scanned.source, batch, config.report.features, sample=1)
 
 
 def _detectable(seen: _Seen) -> Iterator[str]:
@@ -161,6 +165,9 @@ def _rescaling(seen: _Seen) -> Iterator[str]:
         yield f"Copies go to {path}" if path else "Summarised only: rescaled.path is not set."
 
 
-def _labels(config: Config) -> Iterator[str]:
-    assert config.labels
-    yield f"{len(label_etags(config.labels)):,} batches have a file at {config.labels.path}"
+def _labels(seen: _Seen) -> Iterator[str]:
+    config = seen.config
+    assert seen.find_model
+    monitor = monitor_on(config, MemoryStore(), seen.find_model)
+    etags = label_etags(monitor, seen.batches)[0]
+    yield f"{sum(batch.name in etags for batch in seen.batches):,} batches have labels."

@@ -8,12 +8,12 @@ from argparse import Namespace
 from dataclasses import asdict, replace
 
 from prevops._base import ConfigError, InputError, PrevopsError
+from prevops._drift import LONG_AFTER, Mirrored, ModelSlice, estimate_rows
 from prevops._estimation import (
     Estimate,
     Validation,
-    estimate_histogram,
+    mirrored_error,
     other_cutoff,
-    refuse_mirrored,
     validation_from_rates,
 )
 from prevops._scan import scan_batch
@@ -28,6 +28,7 @@ _SOURCE = (
     "columns",
     "sheet",
     "max_missing",
+    "weight",
 )
 _RATES = ("recall", "specificity", "positives", "negatives")
 _FIT = {True: "fits validation", False: "does NOT fit validation", None: "not tested"}
@@ -35,38 +36,63 @@ _FIT = {True: "fits validation", False: "does NOT fit validation", None: "not te
 
 def estimate_command(args: Namespace) -> int:
     try:
-        estimate = _estimate(args)
+        estimates = _estimate(args)
     except PrevopsError as error:
         raise type(error)(_as_flags(str(error))) from None
     if args.json:
-        print(json.dumps(asdict(estimate), indent=2, allow_nan=False))
+        found = {name: asdict(estimate) for name, estimate in estimates.items()}
+        print(json.dumps(found.get(None, found), indent=2, allow_nan=False))
         return 0
-    interval = f"95% interval {estimate.low:.4f} to {estimate.high:.4f}"
-    print(f"prevalence  {estimate.prevalence:.4f}  ({interval}, {estimate.method})")
-    print(f"apparent    {estimate.apparent:.4f}  (the share flagged, of {estimate.rows:,} rows)")
+    for name, estimate in estimates.items():
+        interval = f"95% interval {estimate.low:.4f} to {estimate.high:.4f}"
+        print(*[f"class       {name!r}\n"] * bool(name), end="")
+        print(f"prevalence  {estimate.prevalence:.4f}  ({interval}, {estimate.method})")
+        print(
+            f"apparent    {estimate.apparent:.4f}  (the share flagged, of {estimate.rows:,} rows)"
+        )
+        if estimate.precision is not None:
+            print(
+                f"precision   {estimate.precision:.4f}  ({estimate.missed:,.0f} positives missed)"
+            )
     print(f"fit check   {_FIT[estimate.fits]}")
-    for warning in estimate.warnings:
+    for warning in dict.fromkeys(w for estimate in estimates.values() for w in estimate.warnings):
         print(f"warning: {warning}", file=sys.stderr)
     return 0
 
 
-def _estimate(args: Namespace) -> Estimate:
+def _estimate(args: Namespace) -> dict[str | None, Estimate]:
     if not args.score and not args.prediction:
         raise ConfigError("Give --score, the column of scores, or --prediction, that of labels.")
     validation, doubts = _of_model(args) if args.model else (_of_rates(args), [])
-    if validation.threshold_assumed and not validation.classes and not args.prediction:
+    if (
+        validation.threshold_assumed
+        and not validation.classes
+        and not validation.multiclass
+        and not args.prediction
+    ):
         doubts.append("No --threshold was given, so scores above 0.5 were assumed to be flagged.")
     given = {key: getattr(args, key) for key in _SOURCE if getattr(args, key) is not None}
+    if validation.multiclass and args.score:  # a pattern, such as score_{class}
+        names = validation.multiclass.names
+        given["score"] = {name: args.score.replace("{class}", name) for name in names}
     source, batch = single_file(args.file, **given)
+    source = source.model_copy(update={"classes": tuple(filter(None, validation.class_names))})
     scan = scan_batch(source, batch, {None: validation.cutoff})[None]
-    if not source.scale:
-        refuse_mirrored(args.file, scan.whole, validation)
+    try:
+        rows = estimate_rows(
+            [ModelSlice(validation, replace(scan, missing=0))],
+            (),
+            number=LONG_AFTER,
+            refuse_mirrored=not source.scale,
+        )
+    except Mirrored:
+        raise mirrored_error(args.file) from None
     if source.score and source.prediction:
         doubts += other_cutoff(scan.whole, validation)
     if scan.missing:
         doubts.append(f"{scan.missing:,} rows have no score and were skipped.")
-    estimate = estimate_histogram(scan.whole, validation)
-    return replace(estimate, warnings=(*estimate.warnings, *map(_as_flags, doubts)))
+    notes = tuple(map(_as_flags, doubts))
+    return {r.class_name: replace(r.estimate, warnings=r.estimate.warnings + notes) for r in rows}
 
 
 def _of_rates(args: Namespace) -> Validation:

@@ -123,7 +123,7 @@ def _explain(problem: ErrorDetails) -> str:
         if section is None:
             break  # what follows names a list's item or a union's member
         keys.append(key)
-        known = list(section.model_fields)
+        known = keys_of(section)
         section = section_of(section, key)
     place = ".".join(keys)
     if problem["type"] == "extra_forbidden":
@@ -133,7 +133,7 @@ def _explain(problem: ErrorDetails) -> str:
     if problem["type"] == "missing":
         return f"{place} is missing."
     if problem["type"] == "model_type" and section:
-        return f"{place} takes indented keys: {', '.join(section.model_fields)}."
+        return f"{place} takes indented keys: {', '.join(keys_of(section))}."
     reason = problem["msg"].removeprefix("Value error, ").rstrip(".")
     found = problem["input"]
     may_be_secret = place.endswith(("_env", "_block", "url", "uri"))
@@ -146,3 +146,7 @@ def section_of(section: type[BaseModel], key: str) -> type[BaseModel] | None:
     field = section.model_fields.get(key)
     kinds = (field.annotation, *get_args(field.annotation)) if field else ()
     return next((k for k in kinds if isinstance(k, type) and issubclass(k, BaseModel)), None)
+
+
+def keys_of(section: type[BaseModel]) -> list[str]:
+    return [name for name in section.model_fields if name not in ("class_scores", "classes")]

@@ -1,12 +1,14 @@
 """The config's smaller sections."""
 
+import re
 from datetime import timedelta
 from typing import Annotated, Self
 
-from pydantic import BeforeValidator, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, model_validator
 
 from prevops._config.base import Columns, Duration, Location, Section, Text
 from prevops._config.secrets import SecretName
+from prevops._config.source import database_url, no_password
 from prevops._drift import DriftSettings
 
 _OPEN = ("null", "Null", "NULL", "~", "")  # the loader passes YAML's scalars as text
@@ -34,23 +36,51 @@ class Drift(Section):
 
 
 class LabelSettings(Section):
-    """True labels for a random sample of a batch's rows, or for all of them."""
+    """Where true labels come back: one file for each batch, or one source for all batches."""
 
-    path: Location
-    """One file for each batch; {batch} stands for its name. In .xlsx, ids survive a spreadsheet."""
+    path: Annotated[Location, AfterValidator(no_password)] | None = None
+    """A file or folder for all batches, or with {batch} in it a file for each."""
+    delta: Annotated[Location, AfterValidator(no_password)] | None = None
+    """A Delta table's folder, in place of path."""
+    table: Text | None = None
+    """A database table or view, in place of path."""
+    url: Annotated[Text, AfterValidator(database_url)] | None = None
+    """The database's SQLAlchemy URL, where it needs no password."""
+    url_env: SecretName | None = None
+    """The environment variable that holds the database's URL."""
+    url_block: SecretName | None = None
+    """The Prefect Secret block that holds the database's URL."""
     id: Text = "id"
     """The column that names a row, in the batch and in the labels."""
     label: Text = "label"
-    """The column that holds 1/0, yes/no or true/false, and is empty where there is no label."""
+    """The column that holds 1/0, yes/no, true/false or a class, and is empty where unknown."""
+    positives_only: bool = False
+    """Only positives are listed. A row that is not listed is negative, once its batch is mature."""
+    mature_after: Duration | None = None
+    """How long after its batch a label may still arrive or change, such as 60d."""
+    time: Text | None = None
+    """The column that says when each label became known. With it, immature labels are used too."""
+    probability: Text | None = None
+    """The column that holds each labelled row's chance of being labelled."""
     show: Columns = ()
     """Columns of the batch that `prevops audit` copies into the sheet, to help with labelling."""
 
-    @field_validator("path")
-    @classmethod
-    def _names_the_batch(cls, path: str) -> str:
-        if path.count("{batch}") != 1:
-            raise ValueError("put {batch} in it once, as in labels/{batch}.xlsx")
-        return path
+    @property
+    def is_per_batch(self) -> bool:
+        return "{batch}" in (self.path or "")
+
+    @model_validator(mode="after")
+    def _names_one_place(self) -> Self:
+        urls = sum(url is not None for url in (self.url, self.url_env, self.url_block))
+        if sum(map(bool, (self.path, self.delta, self.table))) != 1 or urls != bool(self.table):
+            raise ValueError("set path, or delta, or table and one of url, url_env and url_block")
+        if re.search("[{}]", (self.path or "").replace("{batch}", "", 1)):
+            raise ValueError(
+                "path may hold {batch} once, as in labels/{batch}.xlsx, and no other {}"
+            )
+        if self.positives_only and self.probability:
+            raise ValueError("positives_only lists every positive, so it takes no probability")
+        return self
 
 
 class Slack(Section):

@@ -1,9 +1,10 @@
 """Where batches are, how to read them, and which cluster reads them."""
 
 import re
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from prevops._base import Period
 from prevops._config.base import Duration, Location, Section, Text, anchor_sqlite
@@ -20,7 +21,7 @@ _NEGATIVE_CLASS = re.compile(
 )
 
 
-def _database_url(url: str, info: ValidationInfo) -> str:
+def database_url(url: str, info: ValidationInfo) -> str:
     if _PASSWORD.search(url):
         raise ValueError(
             "it holds a password. Put the whole URL in an environment variable, "
@@ -29,7 +30,7 @@ def _database_url(url: str, info: ValidationInfo) -> str:
     return anchor_sqlite(url, info)
 
 
-def _no_password(path: str) -> str:
+def no_password(path: str) -> str:
     if _PASSWORD.search(path):
         raise ValueError("it holds a password. Give credentials in environment variables instead")
     return path
@@ -49,17 +50,19 @@ LabelList = Annotated[
 class SourceSettings(Section):
     """The scored batches: files by `path`, or a database `table`."""
 
-    path: Annotated[Location, AfterValidator(_no_password)] | None = None
+    path: Annotated[Location, AfterValidator(no_password)] | None = None
     """A pattern of files or folders, in which {batch} stands for each batch's name."""
     table: Text | None = None
     """A database table or view, as name or schema.name."""
-    url: Annotated[Text, AfterValidator(_database_url)] | None = None
+    url: Annotated[Text, AfterValidator(database_url)] | None = None
     """The database's SQLAlchemy URL, where it needs no password."""
     url_env: SecretName | None = None
     """The environment variable that holds the database's URL."""
     url_block: SecretName | None = None
     """The Prefect Secret block that holds the database's URL."""
 
+    delta: Annotated[Location, AfterValidator(no_password)] | None = None
+    """A Delta table's folder, in place of path. It needs batch."""
     batch: Text | None = None
     """The column whose date or name says which batch a row belongs to."""
     period: Period = "day"
@@ -71,8 +74,12 @@ class SourceSettings(Section):
     settle: Duration | None = None
     """How long a batch must have been left alone before it is read, such as 10m."""
 
-    score: Text | None = None
-    """The column that holds the positive class's probability."""
+    score: Annotated[
+        Text | None, BeforeValidator(lambda name: name, Text | dict[str, Text] | None)
+    ] = None
+    """The column of the positive class's probability. With several classes, each one's column."""
+    weight: Text | None = None
+    """The column of amounts or impressions, for a rate by those and not by rows."""
     scale: Scale | None = None
     """What the score column holds. Unset, it is a probability, and signs of others are refused."""
     prediction: Text | None = None
@@ -91,13 +98,32 @@ class SourceSettings(Section):
     sheet: Text | None = None
     """The worksheet to read, where several hold the score column."""
 
+    # These are no keys of a config: the first comes from `score`, and the second from the model.
+    class_scores: SkipJsonSchema[tuple[tuple[Text, Text], ...]] = ()
+    classes: SkipJsonSchema[tuple[str, ...]] = ()
+
+    @property
+    def numbers(self) -> tuple[str, ...]:
+        """The columns of scores and of weights."""
+        return tuple(filter(None, (self.score, *dict(self.class_scores).values(), self.weight)))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _scores_by_class(cls, keys: Any) -> Any:
+        if isinstance(keys, dict) and isinstance(scores := keys.get("score"), dict):
+            return keys | {"score": None, "class_scores": list(scores.items())}
+        return keys
+
     @model_validator(mode="after")
     def _names_one_place(self) -> Self:
         urls = sum(url is not None for url in (self.url, self.url_env, self.url_block))
-        if self.path is None:
+        if self.delta:
+            if self.path or self.table or urls or self.marker or not self.batch:
+                raise ValueError("delta needs batch, and takes no path, table, URL or marker")
+        elif self.path is None:
             if urls != 1 or not self.table or not self.batch:
                 raise ValueError(
-                    "set path, or for a database set table, batch and one of url, url_env "
+                    "set path or delta, or for a database set table, batch and one of url, url_env "
                     "and url_block"
                 )
             if self.marker:
@@ -126,7 +152,9 @@ class SourceSettings(Section):
 
     @model_validator(mode="after")
     def _names_the_scores(self) -> Self:
-        if not self.score and not self.prediction:
+        if self.class_scores and self.prediction:
+            raise ValueError("with a score for each class the highest decides: remove prediction")
+        if not self.score and not self.prediction and not self.class_scores:
             raise ValueError("set score to the column of scores, or prediction to that of labels")
         if self.scale and not self.score:
             raise ValueError("scale describes the score column, so set score too")

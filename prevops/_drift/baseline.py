@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from prevops._drift.result import DetectorState, DriftResult
 from prevops._drift.series import Point
+from prevops._estimation import LABELLED_BATCHES
 
-RECENT = 30  # judgements that the next one sees, beside those remembered
+RECENT = 30  # results that the next one sees, beside those remembered
 ANCHORS = 7  # batches that fix the level after an accept, of a new model, or of a first weekend
 
 
@@ -22,10 +24,11 @@ class Baseline:
 
     @classmethod
     def recalled(cls, points: Sequence[Point], remembers: Sequence[str]) -> Baseline:
-        """As the last of a row's points left it. `remembers` is that point's judgement's."""
+        """As the last of a row's points left it. `remembers` is that point's result's."""
         memory = points[-1].row.memory
         masks = (int(memory.baseline, 16), int(memory.former, 16))
-        names = [{name for bit, name in enumerate(remembers) if mask >> bit & 1} for mask in masks]
+        bits = [reversed(f"{mask:b}") for mask in masks]
+        names = [{n for n, bit in zip(remembers, own, strict=False) if bit == "1"} for own in bits]
         own, former = (tuple(p for p in points if p.batch in held) for held in names)
         return cls(own, former, memory.learned and bool(own))
 
@@ -57,7 +60,8 @@ class Baseline:
         return Baseline((*self.points[:size], *anchors), learned=True)
 
     def without(self, points: Sequence[Point]) -> Baseline:
-        return replace(self, points=tuple(p for p in self.points if p not in points))
+        left_out = set(points)
+        return replace(self, points=tuple(p for p in self.points if p not in left_out))
 
     def accepting(self, level: Sequence[Point], size: int) -> Baseline:
         """Start again from the latest of these batches."""
@@ -73,7 +77,9 @@ def to_remember(baselines: Iterable[Baseline], size: int) -> tuple[str, ...]:
 
 
 def needed(earlier: Sequence[DriftResult]) -> list[DriftResult]:
-    """Of all judgements so far, in time order, those that the next one needs."""
+    """Of all results so far, in time order, those that the next one needs."""
     remembered = set(earlier[-1].remembers) if earlier else set()
+    labelled = (result.batch for result in reversed(earlier) if result.whole.labels)
+    remembered.update(islice(labelled, LABELLED_BATCHES))
     older = [result for result in earlier[:-RECENT] if result.batch in remembered]
     return [*older, *earlier[-RECENT:]]

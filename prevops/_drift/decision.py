@@ -1,206 +1,259 @@
-"""One row against its baseline: when a drifted stretch starts, holds and ends."""
+"""One series against its baseline: when a drift episode starts, holds and ends."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from datetime import timedelta
 
+import numpy as np
+
+from prevops._base import Floats
 from prevops._drift.baseline import Baseline
+from prevops._drift.regression import Mask, Regression, fit
 from prevops._drift.result import Change, DetectorState, Expected, Status
-from prevops._drift.series import Point, Series, points_since
+from prevops._drift.series import Point, label_observation, mean_rate, points_since
 from prevops._drift.settings import DriftSettings
-from prevops._drift.steps import Step, Whitened, likeliest_length
-from prevops._drift.window import View, Window
 from prevops._estimation import clipped
 
-WINDOWS = (1, 2, 4, 7, 10, 14, 21, 28)
-LEVEL = 0.0005  # for each window's p-value
+LONGEST_WINDOW = 28
+LEVEL = 0.001
+LEVEL_CAP = 1
 MARGIN = 1.0  # standard errors by which a change must pass min_change
-GROSS = 1.6  # the factor from which a change is gross
-EARLY, GROSS_LEVEL = 7, 0.02  # in so many first batches, a gross change alerts at this p-value
-HOLD_SHARE = 0.75  # of min_change, that keeps a stretch going
-HOLD_ERRORS, GROSS_HOLD_ERRORS = 3.1, 2.7  # and the standard errors that do
-PROVEN, PROVEN_HOLD_ERRORS = 7, 1.7  # fewer do for a gross change that has alerted so many times
-THIN = 8.0  # these standard errors are added, divided by the number of baseline batches
-CROWD = 0.3  # and these, times the log of the number of segments
-RETURN = 6.0  # the log likelihood ratio of normal to drifted that ends a stretch
-BRIEF = 3  # batches or days
+HOLD = 0.75  # the share of the bar for starting an episode that keeps it going
+RETURN_ERRORS = 3.0
+DOUBTFUL_BATCHES = 3  # after an episode has faded
 
 
 @dataclass(frozen=True, kw_only=True)
 class Decision:
     status: Status
     baseline: Baseline
-    memory: DetectorState = field(default_factory=DetectorState)
+    state: DetectorState = field(default_factory=DetectorState)
     expected: Expected | None = None
     change: Change | None = None
 
 
 @dataclass(frozen=True)
 class Case:
-    """A batch's row, with the same row in the recent batches."""
+    """A series' present batch, and its recent ones."""
 
     point: Point
     recent: Sequence[Point]
     settings: DriftSettings
-    tests: int  # how many rows share one budget of false alerts
+    tests: int  # how many series share one budget of false alerts
 
 
 def against_baseline(case: Case, baseline: Baseline) -> Decision:
-    """The verdict's baseline has not learned the present batch yet."""
+    """The decision's baseline has not learned the present batch yet."""
     if not baseline.points:
-        tiny = _tiny(case.point, case.point.observation.value)
+        tiny = _tiny(case.point, case.point.row.best.prevalence)
         return Decision(status="inconclusive" if tiny else _calm(case, baseline), baseline=baseline)
     # Batches from before an accept say nothing of the level.
     case = replace(case, recent=points_since(case.recent, baseline.points[0].batch))
     last = case.recent[-1] if case.recent else None
     # A drifted batch is in the baseline only if it was accepted.
     if last is None or last.row.memory.since is None or last in baseline.points:
-        return _watch(case, baseline, _ended(case.recent))
+        return _watch(case, baseline, _drifted_before(case.recent))
     return _follow(case, baseline, points_since(case.recent, last.row.memory.since))
 
 
-def _watch(case: Case, baseline: Baseline, ended: set[Point]) -> Decision:
-    """Look for the start of a stretch."""
-    view = View.of(case.point, case.recent, baseline, ended)
-    lengths = {length for length in WINDOWS if length <= view.longest} | {1}
-    if view.longest > 1:
-        lengths.add(likeliest_length(view.noise, view.longest))
-    whitened = Whitened.of(view.noise, sorted(lengths))
-    steps = whitened.steps() if view.longest else []
-    for step in sorted(steps, key=lambda step: -step.log_likelihood):
-        if step.p_value * case.tests < GROSS_LEVEL:
-            window = view.window(step.length, whitened)
-            if _alerts(case, step, window):
-                memory = DetectorState(since=window.points[0].batch, rising=step.size > 0)
-                return _drifted(window, memory, baseline.without(window.points))
-    window = view.window(1, whitened)
+def critical_value(length: Floats, degrees_of_freedom: Floats, tests: int) -> Floats:
+    """The standard errors at which the mean of a window is significant."""
+    from scipy.special import stdtrit
+
+    return -stdtrit(degrees_of_freedom, LEVEL * np.minimum(length, LEVEL_CAP) / tests / 2)
+
+
+def _watch(case: Case, baseline: Baseline, drifted: set[Point]) -> Decision:
+    """Look for the start of an episode. No window reaches into an earlier one."""
+    regressions = _regressions(case, baseline, drifted)
+    since_drift = next(
+        (i for i, past in enumerate(reversed(case.recent)) if past in drifted), len(case.recent)
+    )
+    eligible = {case.point, *case.recent[len(case.recent) - since_drift :][1 - LONGEST_WINDOW :]}
+    for regression in regressions:
+        # A level takes three batches, or one whose noise is known from before an accept.
+        before = len(baseline.former) + 1 if baseline.former else 3
+        longest = min(len(eligible & set(regression.points)), len(regression.points) - before)
+        if longest < 1:
+            continue
+        windows = regression.last(np.arange(1, longest + 1))
+        shares, errors = _shares_of_bar(case, regression, windows, ~windows)
+        alerting = np.abs(shares) >= 1
+        if alerting.any():
+            best = int(np.argmax(alerting * errors))
+            window = regression.points[-best - 1 :]
+            state = DetectorState(since=window[0].batch, rising=bool(shares[best] > 0))
+            return _drifted(regression, len(window), state, baseline.without(window))
+    scores = regressions[-1]
+    doubt = any(past.row.memory.faded for past in case.recent[-DOUBTFUL_BATCHES:])
     return Decision(
-        status="inconclusive" if _tiny(case.point, window.normal) else _calm(case, baseline),
+        status="inconclusive" if _tiny(case.point, scores.normal) else _calm(case, baseline),
         baseline=baseline,
-        memory=DetectorState(doubt=any(past.row.memory.faded for past in case.recent[-BRIEF:])),
-        expected=window.expected(),
+        state=DetectorState(doubt=doubt),
+        expected=_expected(scores, 1),
     )
 
 
-def _alerts(case: Case, step: Step, window: Window) -> bool:
-    excess, error = window.forecast.mean()
-    direction, settings = 1 if step.size > 0 else -1, case.settings
-    if window.relative(excess - direction * MARGIN * error) * direction < settings.min_change:
-        return False
-    if step.length > BRIEF and not _still_off(case, window, 0, direction, _bar(window)):
-        return False
-    early_level = GROSS_LEVEL * min(EARLY / len(window.view.points), 1) ** 3
-    # A false alert from a short window is soon over, so a segment can afford more of those.
-    tests = max(case.tests / BRIEF, 1) if step.length <= BRIEF else case.tests
-    return step.p_value * tests < max(LEVEL, early_level if _gross(window) else 0)
-
-
-def _gross(window: Window) -> bool:
-    of_rarer_class = window.relative(window.forecast.mean()[0]) * (1 if window.normal < 0.5 else -1)
-    return not 1 / GROSS < 1 + of_rarer_class < GROSS
-
-
-def _bar(window: Window) -> float:
-    """The standard errors at which a stretch holds. A gross change is the worse one to let go."""
-    if not _gross(window):
-        return HOLD_ERRORS
-    alerts = sum(past.row.memory.since is not None for past in window.points[:-1])
-    return PROVEN_HOLD_ERRORS if alerts >= PROVEN else GROSS_HOLD_ERRORS
-
-
-def _follow(case: Case, baseline: Baseline, stretch: Sequence[Point]) -> Decision:
-    """An open stretch goes on, ends in a return to normal, or fades for want of evidence."""
-    ended, memory = _ended(case.recent), stretch[-1].row.memory
-    view = View.of(case.point, case.recent, baseline, ended - set(stretch))
-    window = view.window(len(stretch) + 1)
-    held = _drifted(window, memory, baseline)
-    weights, tiny = window.forecast.weights, _tiny(case.point, window.normal)
-    if tiny and weights[-1] < weights[:-1].mean() / 10:
-        return replace(held, status="inconclusive", change=None)
-
-    direction = 1 if memory.rising else -1
-    returned = _returned(case, window, direction)
-    if not returned and _still_off(case, window, 0, direction, _bar(window)):
-        return held
+def _follow(case: Case, baseline: Baseline, episode: Sequence[Point]) -> Decision:
+    """An open episode goes on, ends in a return to normal, or fades for want of evidence."""
+    drifted, state = _drifted_before(case.recent), episode[-1].row.memory
+    direction, members = 1 if state.rising else -1, {*episode, case.point}
+    returned = False
+    for regression in _regressions(case, baseline, drifted - members):
+        length = len(members & set(regression.points))
+        if length == len(regression.points):
+            continue
+        held = _drifted(regression, length, state, baseline)
+        tiny, weights = _tiny(case.point, regression.normal), regression.weights[-length:]
+        if tiny and length > 1 and weights[-1] < weights[:-1].mean() / 10:
+            return replace(held, status="inconclusive", change=None)
+        window = regression.last([length])
+        if _returned(case, regression, length, direction):
+            returned = True
+        elif _shares_of_bar(case, regression, window, ~window)[0][0] * direction >= HOLD:
+            return held
+    size = case.settings.baseline_batches
+    # A short episode while learning may have been the first sight of a weekend.
+    if not returned or len(episode) < size / 4:
+        for past in episode:
+            baseline = baseline.learn(past, size)
     # Among tiny batches no later one is conclusive, so this one has to announce the end.
     faded = not returned and not tiny
-    # One that faded was noise, and a brief one may have been the first sight of a weekend.
-    for past in stretch if faded or _brief(stretch) else ():
-        baseline = baseline.learn(past, case.settings.baseline_batches)
-    after = _watch(case, baseline, ended - set(stretch) if faded else ended)
-    if after.memory.since and faded and after.memory.rising == memory.rising:
-        return held
-    if after.memory.since:
+    after = _watch(case, baseline, drifted - members if faded else drifted)
+    if after.state.since:
         return after
     return replace(
-        after, status=_calm(case, baseline), memory=DetectorState(faded=faded, doubt=faded)
+        after, status=_calm(case, baseline), state=DetectorState(faded=faded, doubt=faded)
     )
 
 
-def _still_off(case: Case, window: Window, first: int, direction: int, errors: float) -> bool:
-    """Whether the batches from `first` on pass a lower bar than it takes to start a stretch."""
-    excess, error = window.forecast.mean(first)
-    large = window.relative(excess) * direction >= HOLD_SHARE * case.settings.min_change
-    # An unlucky baseline would otherwise hold a stretch open for ever. Short ones are often
-    # unlucky, and so is one of many.
-    errors += THIN / window.view.learned[: -len(window.points)].sum()
-    errors += CROWD * math.log(case.tests)
-    return large and excess * direction > errors * error
+def _shares_of_bar(
+    case: Case, regression: Regression, windows: Mask, references: Mask
+) -> tuple[Floats, Floats]:
+    """Each window's change as a signed share of the least that alerts, and in standard errors."""
+    contrasts = regression.contrasts(windows, references)
+    change = regression.differences(contrasts)
+    least = case.settings.min_change * regression.unit
+    critical = critical_value(windows.sum(axis=1), change.degrees_of_freedom, case.tests)
+    bar = np.maximum(critical * change.error, least + MARGIN * change.error)
+    direction = np.sign(change.size)
+    # An alert says that the adjusted prevalence has moved, so the scores alone are not enough.
+    shown = direction * (contrasts @ regression.reported) > least / 4
+    normal = regression.predictions(windows, references) @ regression.reported
+    possible = _largest_move_by_labels(regression, windows, normal, direction) >= least * HOLD
+    # Labels that may lack positives are no ground for a fall, and neither is an estimate from them.
+    possible &= (direction > 0) | (not (case.point.row.incomplete and case.point.row.combined))
+    return shown * possible * change.size / bar, np.abs(change.size) / change.error
 
 
-def _returned(case: Case, window: Window, direction: int) -> bool:
-    """Whether the last few batches are far likelier at the normal level than at the stretch's."""
-    count = len(window.points)
-    for first in (count - length for length in WINDOWS if length < count):
-        excess, error = window.forecast.mean(first)
-        step, step_error = window.forecast.step(first)
-        # The baseline's own error has no part in the step, which matters where it is short.
-        likelier = ((step / min(step_error, error)) ** 2 - (excess / error) ** 2) / 2 > RETURN
-        if likelier and not _still_off(case, window, first, direction, PROVEN_HOLD_ERRORS):
-            return True
-    return False
+def _largest_move_by_labels(
+    regression: Regression, windows: Mask, normal: Floats, direction: Floats
+) -> Floats:
+    """The far end of the 95% interval for the move of each window's labelled batches."""
+    first = int(windows.any(axis=0).argmax())
+    labels = [point.row.labels for point in regression.points[first:]]
+    if not any(labels):
+        return np.full(len(windows), np.inf)
+    weights = windows[:, first:] * np.array([own.rows if own else 0 for own in labels])
+    totals = weights.sum(axis=1)
+    weights = weights / np.maximum(totals, 1)[:, None]
+    rates = np.array([own.prevalence if own else 0 for own in labels])
+    reach = np.array([max(o.high - o.prevalence, o.prevalence - o.low) if o else 0 for o in labels])
+    move = direction * (weights @ rates - normal) + np.sqrt(weights**2 @ reach**2)
+    return np.where(totals > 0, move, np.inf)
 
 
-def _ended(recent: Sequence[Point]) -> set[Point]:
-    """The batches of drifted stretches, but for those that faded and may yet prove real."""
-    ended: set[Point] = set()
+def _returned(case: Case, regression: Regression, length: int, direction: int) -> bool:
+    """Whether some last batches are back near normal, and clearly off the episode's level."""
+    if length < 2:
+        return False
+    episode, windows = regression.last([length]), regression.last(np.arange(1, length))
+    latest = regression.contrasts(windows, ~episode)
+    step = regression.differences(latest - regression.contrasts(episode & ~windows, ~episode))
+    excess = direction * (latest @ regression.values)
+    near = excess < np.maximum(HOLD * case.settings.min_change * regression.unit, step.error)
+    return bool((near & (-direction * step.size > RETURN_ERRORS * step.error)).any())
+
+
+def _regressions(case: Case, baseline: Baseline, left_out: set[Point]) -> list[Regression]:
+    """That of the labels, where this batch and enough earlier ones have some, then the scores'."""
+    own, former = set(baseline.points), set(baseline.former)
+    older = sorted((own | former) - set(case.recent), key=lambda past: past.number)
+    points = [*older, *(p for p in case.recent if p in own or p not in left_out), case.point]
+
+    def marks(points: Sequence[Point], members: set[Point]) -> Mask:
+        return np.array([point in members for point in points])
+
+    observations = [point.observation for point in points]
+    scores = fit(points, observations, marks(points, own), marks(points, former))
+    labelled = [point for point in points if point.row.labels]
+    calm = {point for point in labelled[:-1] if not point.row.memory.since} - former
+    normal = own & set(labelled) if len(own & set(labelled)) >= 3 else calm
+    if case.point not in labelled or len(normal) < 3:
+        return [scores]
+    observations = [label_observation(p, p.row.labels) for p in labelled if p.row.labels]
+    return [fit(labelled, observations, marks(labelled, normal), marks(labelled, former)), scores]
+
+
+def _drifted_before(recent: Sequence[Point]) -> set[Point]:
+    """The batches of earlier episodes, but for those that faded and may yet prove real."""
+    drifted: set[Point] = set()
     faded = False
     for position, past in reversed(list(enumerate(recent))):
         since = past.row.memory.since
         if since is None:
             faded = past.row.memory.faded
-        if since and not faded:
-            ended.update(points_since(recent[: position + 1], since))
+        if since and not faded and past not in drifted:
+            drifted.update(points_since(recent[: position + 1], since))
         elif past.row.change and past.row.change.rule == "limits":
-            ended.add(past)
-    return ended
+            drifted.add(past)
+    return drifted
 
 
-def _drifted(window: Window, memory: DetectorState, baseline: Baseline) -> Decision:
+def _drifted(
+    regression: Regression, length: int, state: DetectorState, baseline: Baseline
+) -> Decision:
+    window, points = regression.last([length]), regression.points[-length:]
+    normal = regression.predictions(window, ~window)[0] @ regression.reported
+    change = Change(
+        rule="baseline",
+        since=state.since or points[0].batch,
+        rate=mean_rate(points),
+        reference=clipped(normal),
+    )
     return Decision(
         status="drifted",
         baseline=baseline,
-        memory=memory,
-        expected=window.expected(),
-        change=window.change(memory.since or window.points[0].batch),
+        state=state,
+        expected=_expected(regression, length),
+        change=change,
+    )
+
+
+def _expected(regression: Regression, length: int) -> Expected:
+    """The 95% prediction interval for the present batch, from those before the last `length`."""
+    from scipy.special import stdtrit
+
+    present, reference = regression.last([1]), ~regression.last([length])
+    rate = clipped(regression.predictions(present, reference)[0] @ regression.reported)
+    unchanged = replace(regression, values=np.zeros_like(regression.values))
+    spread = unchanged.differences(regression.contrasts(present, reference))
+    reach = stdtrit(spread.degrees_of_freedom[0], 0.975) * spread.error[0] * regression.slope
+    # The arcsine scale keeps the range within 0 and 1, and skews it as rates are skewed.
+    angle = math.asin(math.sqrt(rate))
+    turn = reach / (2 * math.sqrt(max(rate * (1 - rate), reach / 4)))
+    low, high = max(angle - turn, 0), min(angle + turn, math.pi / 2)
+    return Expected(
+        rate=rate, low=min(math.sin(low) ** 2, rate), high=max(math.sin(high) ** 2, rate)
     )
 
 
 def _tiny(point: Point, normal: float) -> bool:
     """Whether sampling alone would hide a doubling, counted as at least 2 and at most 20 points."""
-    rate = clipped(normal)
-    error = math.sqrt(Series([point]).sampling_variance(rate)[0])
-    return 2 * error > min(max(min(rate, 1 - rate), 0.02), 0.2)
-
-
-def _brief(stretch: Sequence[Point]) -> bool:
-    first, last = stretch[0], stretch[-1]
-    if first.time and last.time and first.batch == last.row.memory.since:
-        return last.time - first.time < timedelta(days=BRIEF)
-    return len(stretch) <= BRIEF
+    error = math.sqrt(point.sampling_variance(normal))
+    return 2 * error > min(max(min(normal, 1 - normal), 0.02), 0.2)
 
 
 def _calm(case: Case, baseline: Baseline) -> Status:

@@ -1,4 +1,4 @@
-"""Judge one batch from the batches before it. The monitor and `track` both come through here."""
+"""Test one batch for drift, given the batches before it."""
 
 from __future__ import annotations
 
@@ -7,53 +7,36 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from prevops._base import InputError, Segment
+import numpy as np
+
 from prevops._drift.baseline import RECENT, Baseline, needed, to_remember
 from prevops._drift.causes import causes_of
 from prevops._drift.decision import Case, Decision, against_baseline
 from prevops._drift.limits import beyond_limits, undecided
-from prevops._drift.measure import ModelSlice, best_observation, measure, segments_of
+from prevops._drift.measure import next_number
 from prevops._drift.result import Cause, DriftResult, SegmentResult
 from prevops._drift.series import Point, points_since
 from prevops._drift.settings import DriftSettings
-from prevops._estimation import Estimate
+from prevops._labels import Key
 
-History = Mapping[Segment | None, Sequence[Point]]
+WORSE_FIT = 4.0  # times the usual lack of fit
+
+History = Mapping[Key, Sequence[Point]]
 
 
 def detect(
     batch: str,
     time: datetime | None,
-    parts: Sequence[ModelSlice],
+    rows: Sequence[SegmentResult],
     earlier: Sequence[DriftResult],
     settings: DriftSettings,
     *,
     accept: bool = False,
 ) -> DriftResult:
-    """`earlier` is in time order, and only what `needed` keeps of it counts."""
-    if not any(len(part.scan.whole.bins) for part in parts):
-        raise InputError(f"Batch {batch!r} has no scores to judge.")
+    """Test each rate of a batch. `earlier` is in time order; only what `needed` keeps counts."""
     earlier = needed(earlier)
-    history = _history(earlier)
-    tuned = {segment: points[-1].observation.tuned for segment, points in history.items()}
-    rows = tuple(measure(s, parts, tuned.get(s)) for s in (None, *segments_of(parts)))
-    number = earlier[-1].number + 1 if earlier else 0
-    measured = DriftResult(batch=batch, time=time, rows=rows, number=number, accepted=accept)
-    return _judged(measured, earlier, history, settings)
-
-
-def with_audit(
-    result: DriftResult,
-    audited: Estimate | None,
-    earlier: Sequence[DriftResult],
-    settings: DriftSettings,
-) -> DriftResult:
-    """Set the audited estimate, or withdraw it. Where the fit check failed, judge again."""
-    whole = replace(result.whole, audited=audited)
-    measured = replace(result, rows=(whole, *result.rows[1:]))
-    if whole.best == result.whole.best:
-        return measured
-    earlier = needed(earlier)
+    number = next_number(earlier)
+    measured = DriftResult(batch=batch, time=time, rows=tuple(rows), number=number, accepted=accept)
     return _judged(measured, earlier, _history(earlier), settings)
 
 
@@ -68,17 +51,13 @@ def _history(earlier: Sequence[DriftResult]) -> History:
     history = defaultdict(list)
     for result in earlier:
         for point in _points(result):
-            history[point.row.segment].append(point)
+            history[point.row.key].append(point)
     return dict(history)
 
 
 def _points(result: DriftResult) -> list[Point]:
     place = result.batch, result.time, result.number
-    return [
-        Point(*place, row, best_observation(row, row.observation))
-        for row in result.rows
-        if row.observation
-    ]
+    return [Point(*place, row, row.observation) for row in result.rows if row.observation]
 
 
 def _judged(
@@ -89,20 +68,20 @@ def _judged(
     baselines = _baselines(measured, earlier, history, settings)
     decisions = []
     for point in points:
-        segment = point.row.segment
-        past = [past for past in history.get(segment, ()) if past.batch in recent]
-        case = Case(point, past, settings, tests=len(points) - 1 if segment else 1)
-        decisions.append(_verdict(case, baselines.get(segment, Baseline())))
+        key, wholes = point.row.key, len(measured.wholes)
+        past = [past for past in history.get(key, ())[-RECENT:] if past.batch in recent]
+        case = Case(point, past, settings, tests=len(points) - wholes if key[0] else wholes)
+        decisions.append(_decide(case, baselines.get(key, Baseline())))
     # What is remembered has a limit, so the rows that can least spare their baseline come first.
     by_need = sorted(
         zip(points, decisions, strict=True),
         key=lambda pair: (
             bool(pair[0].row.segment),
-            not pair[1].memory.since,
+            not pair[1].state.since,
             -pair[0].row.estimate.rows,
         ),
     )
-    present = {point.row.segment for point in points}
+    present = {point.row.key for point in points}
     away = [b for s, b in baselines.items() if s not in present and history[s][-1].batch in recent]
     remembers = to_remember([*(v.baseline for _, v in by_need), *away], settings.baseline_batches)
     rows = tuple(
@@ -111,7 +90,9 @@ def _judged(
             status=decision.status,
             expected=decision.expected,
             change=decision.change,
-            memory=decision.baseline.stored(decision.memory, remembers),
+            fit_worse=not point.row.segment
+            and _fits_worse(point, history.get(point.row.key, ()), earlier, measured),
+            memory=decision.baseline.stored(decision.state, remembers),
         )
         for point, decision in zip(points, decisions, strict=True)
     )
@@ -121,7 +102,7 @@ def _judged(
 
 def _baselines(
     present: DriftResult, earlier: Sequence[DriftResult], history: History, settings: DriftSettings
-) -> dict[Segment | None, Baseline]:
+) -> dict[Key, Baseline]:
     """Each row's baseline as its last batch left it, and any accept since then."""
     if not settings.baseline_batches:
         return {}
@@ -130,17 +111,17 @@ def _baselines(
     changes = (row.change for row in earlier[accepted - 1].rows) if accepted > 0 else ()
     shared = next((change.since for change in changes if change), "")
     baselines = {}
-    for segment, points in history.items():
+    for key, points in history.items():
         last = points[-1]
         baseline = Baseline.recalled(points, earlier[positions[last.batch]].remembers)
         if accepted > positions[last.batch]:
             since = last.row.memory.since or (last.row.change.since if last.row.change else shared)
             baseline = baseline.accepting(points_since(points, since), settings.baseline_batches)
-        baselines[segment] = baseline
+        baselines[key] = baseline
     return baselines
 
 
-def _verdict(case: Case, baseline: Baseline) -> Decision:
+def _decide(case: Case, baseline: Baseline) -> Decision:
     point, recent, settings = case.point, case.recent, case.settings
     decision = against_baseline(case, baseline)
     if settings.limits and point.row.segment is None:
@@ -148,7 +129,7 @@ def _verdict(case: Case, baseline: Baseline) -> Decision:
             return replace(decision, status="drifted", change=change)
         if decision.status != "drifted" and undecided(point, recent, settings.limits):
             return replace(decision, status="inconclusive")
-    if decision.memory.since or not settings.baseline_batches:
+    if decision.state.since or not settings.baseline_batches:
         return decision
     return replace(decision, baseline=decision.baseline.learn(point, settings.baseline_batches))
 
@@ -156,7 +137,7 @@ def _verdict(case: Case, baseline: Baseline) -> Decision:
 def _causes(
     result: DriftResult, earlier: Sequence[DriftResult], decisions: Sequence[Decision]
 ) -> tuple[Cause, ...]:
-    """Over the whole's stretch, or else over that of the largest drifted segment."""
+    """Over the whole's drift episode, or else over that of the largest drifted segment."""
     decision = next((decision for decision in decisions if decision.change), None)
     if decision is None or decision.change is None:
         return ()
@@ -165,4 +146,24 @@ def _causes(
     normal = {point.batch for point in decision.baseline.points} - {
         j.batch for j in batches[first:]
     }
-    return causes_of(batches[first:], [j for j in earlier if j.batch in normal])
+    class_name = next(row.class_name for row in result.rows if row.change is decision.change)
+    return causes_of(batches[first:], [j for j in earlier if j.batch in normal], class_name)
+
+
+def _fits_worse(
+    point: Point, past: Sequence[Point], earlier: Sequence[DriftResult], present: DriftResult
+) -> bool:
+    """Whether the fit check fails by far more than it did in the first batches since any accept."""
+    row = point.row
+    if row.estimate.fits is not False or present.accepted:
+        return False
+    start = max((result.number for result in earlier if result.accepted), default=0)
+    usual = [p.row for p in past if p.number >= start and not p.row.fit_worse][:RECENT]
+    if not usual:
+        return bool(past) and past[-1].row.fit_worse
+    shifts = [other.shift for other in usual if other.shift and other.shift.degrees_of_freedom]
+    if not (shifts and row.shift and row.shift.degrees_of_freedom):
+        return 10 * sum(other.estimate.fits is False for other in usual) < len(usual)
+    # At a given departure, chi-square grows with the batch's size.
+    scaled = [1 + max(s.chi_square - 1, 0) * max(row.shift.size / s.size, 1) for s in shifts]
+    return bool(row.shift.chi_square > WORSE_FIT * np.quantile(scaled, 0.9))

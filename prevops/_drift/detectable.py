@@ -5,17 +5,19 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from statistics import NormalDist
 from typing import Literal
 
-from prevops._drift.decision import LEVEL, MARGIN
-from prevops._drift.measure import frozen_statistic, tuning
+import numpy as np
+
+from prevops._drift.decision import MARGIN, critical_value
+from prevops._drift.measure import fixed_statistic, tuning
+from prevops._drift.regression import BETWEEN_BATCH_SD, VARIANCE_PRIOR_BATCHES
 from prevops._drift.settings import DriftSettings
 from prevops._estimation import Validation
 
 POWER = 0.8
-# By window: how much higher the bar lies because the wobble is not known to be nil. Simulated.
-_LEARNING_COST = {1: 1.35, 14: 1.15}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,33 +39,33 @@ def detectable_change(
     validation: Validation, rate: float, rows: int, settings: DriftSettings
 ) -> Detectable:
     """For batches of `rows` rows whose normal rate is `rate`."""
-    frozen = frozen_statistic(validation, tuning(rate))
-    critical, power = (NormalDist().inv_cdf(p) for p in (1 - LEVEL / 2, POWER))
-    most = settings.limits[1] if settings.limits else None
+    fixed = fixed_statistic(validation, tuning(rate))
+    power, most = NormalDist().inv_cdf(POWER), settings.limits[1] if settings.limits else None
+    unit, size = min(rate, 1 - rate), settings.baseline_batches
 
-    def caught(moved: float, batches: int) -> bool:
-        if most is not None and moved - most > (1.96 + power) * math.sqrt(
-            frozen.variance(moved, rows)
-        ):
-            return True
-        if not settings.baseline_batches:
-            return False
-        baseline = frozen.batch_variance(rate, rows) / settings.baseline_batches
-        tested, spread = (
-            math.sqrt(frozen.batch_variance(at, rows) / batches + baseline)
-            for at in (rate + (moved - rate) / 3, moved)
-        )
-        bar = max(
-            critical * _LEARNING_COST[batches] * tested,
-            settings.min_change * min(rate, 1 - rate) + MARGIN * tested,
-        )
-        return moved - rate > bar + power * spread
+    def margin(batches: int, moved: float) -> float:
+        """By how much a rise to `moved` passes what is caught 4 times in 5."""
+        margins = [-1.0]
+        if most is not None:
+            margins.append(moved - most - (1.96 + power) * math.sqrt(fixed.variance(moved, rows)))
+        if size:
+            usual = fixed.batch_variance(rate, rows)
+            # The between-batch variance is estimated, and so is never quite 0.
+            between = usual / 10 + (BETWEEN_BATCH_SD * unit) ** 2 * VARIANCE_PRIOR_BATCHES / size
+            tested, spread = (
+                math.sqrt((fixed.batch_variance(at, rows) + more) / batches + (usual + more) / size)
+                for at, more in ((rate + (moved - rate) / 3, between), (moved, 0))
+            )
+            critical = float(critical_value(np.array(batches), np.array(2.0 * size), 1))
+            bar = max(critical * tested, settings.min_change * unit + MARGIN * tested)
+            margins.append(moved - rate - bar - power * spread)
+        return max(margins)
 
-    within_14 = _smallest(lambda moved: caught(moved, 14), rate)
-    share = frozen.validation_variance(rate) / (frozen.variance(rate, rows) or math.inf)
+    within_14 = _smallest(partial(margin, 14), rate)
+    share = fixed.validation_variance(rate) / (fixed.variance(rate, rows) or math.inf)
     sized = validation.positives is not None and validation.negatives is not None
     return Detectable(
-        one_batch=_smallest(lambda moved: caught(moved, 1), rate),
+        one_batch=_smallest(partial(margin, 1), rate),
         within_14=within_14,
         helps="validation labels" if share > 0.5 else "larger batches",
         validation_share=share if sized else None,
@@ -71,11 +73,9 @@ def detectable_change(
     )
 
 
-def _smallest(caught: Callable[[float], bool], rate: float) -> float | None:
-    low, high = rate, 1.0
-    if not caught(high):
+def _smallest(margin: Callable[[float], float], rate: float) -> float | None:
+    from scipy.optimize import brentq
+
+    if margin(1.0) <= 0:
         return None
-    for _ in range(30):
-        middle = (low + high) / 2
-        low, high = (low, middle) if caught(middle) else (middle, high)
-    return high
+    return rate if margin(rate) > 0 else float(brentq(margin, rate, 1.0, xtol=1e-7))

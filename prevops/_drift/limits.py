@@ -19,7 +19,7 @@ def crossed(low: float, high: float, limits: Limits) -> float | None:
 
 def beyond_limits(point: Point, recent: Sequence[Point], limits: Limits) -> Change | None:
     limit = crossed(point.row.best.low, point.row.best.high, limits)
-    if limit is None:
+    if limit is None or (point.row.incomplete and point.row.best.high < limit):
         return None
     last = _open_change(recent)
     if last is None or last.reference != limit:

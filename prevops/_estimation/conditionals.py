@@ -26,16 +26,18 @@ class ClassConditionals:
     negative: Floats
     positives: int
     negatives: int
+    is_weighted: bool = False
 
     @classmethod
     def of(cls, positive: Histogram, negative: Histogram) -> ClassConditionals:
         bins = np.union1d(positive.bins, negative.bins)
         return cls(
             bins,
-            positive.dense()[bins] / positive.rows,
-            negative.dense()[bins] / negative.rows,
-            positive.rows,
-            negative.rows,
+            positive.dense_shares()[bins],
+            negative.dense_shares()[bins],
+            round(positive.size),
+            round(negative.size),
+            positive.weights is not None,
         )
 
     @cached_property

@@ -2,64 +2,103 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import math
 
 from prevops._base import Histogram, InputError, as_share
+from prevops._estimation.calibration import odds
 from prevops._estimation.fit import Fit, check_fit
 from prevops._estimation.intervals import fieller, lang_reiczigel
-from prevops._estimation.result import Estimate, clipped
+from prevops._estimation.mixture import lack_of_fit
+from prevops._estimation.multiclass import class_rates
+from prevops._estimation.result import MISFIT, Estimate, Estimated, Shift, clipped
 from prevops._estimation.statistic import efficient_statistic, flag_statistic, shrunk, uses_scores
 from prevops._estimation.validation import ASSUMED_CLASS_SIZE, Validation
 
 
-class Interval(NamedTuple):
-    unclipped: float
-    low: float
-    high: float
-
-
-def estimate_histogram(
+def under_label_shift(
     histogram: Histogram, validation: Validation, *, method: str = "auto", confidence: float = 0.95
-) -> Estimate:
+) -> list[Estimated]:
+    """The positive class's rate, or each class's, if only the classes' shares have changed."""
     confidence = as_share(confidence, "confidence", ends=False)
     if not histogram.rows:
         raise InputError("There are no rows to estimate from. Pass at least one score.")
     _check_method(method, histogram, validation)
+    if validation.multiclass:
+        flags_only = method == "rogan-gladen"
+        return class_rates(
+            histogram, validation.multiclass, validation.digest, confidence, flags_only
+        )
     efficient = method != "rogan-gladen" and uses_scores(histogram, validation)
-    estimator = from_scores if efficient else from_flags
-    unclipped, low, high = estimator(histogram, validation, confidence)
-    fit = check_fit(histogram, validation)
-    return Estimate(
-        prevalence=clipped(unclipped),
-        low=low,
-        high=high,
+    classes = validation.classes if efficient else None
+    if classes:
+        # The interval rests on the labels alone, so it holds however poor the calibration is.
+        statistic = efficient_statistic(classes, histogram)
+        low, high = fieller(statistic, histogram, confidence)
+        unclipped = shrunk(statistic, classes).unclipped(histogram)
+    else:
+        statistic = flag_statistic(validation)
+        low, high = lang_reiczigel(histogram, validation, confidence)
+        unclipped = statistic.unclipped(histogram)
+    rate, fit, size = clipped(unclipped), check_fit(histogram, validation), histogram.size
+    estimate = Estimate(
+        prevalence=rate,
+        low=clipped(min(low, unclipped)),
+        high=clipped(max(high, unclipped)),
         unclipped=unclipped,
-        apparent=histogram.flagged / histogram.rows,
+        apparent=histogram.flagged_share,
         rows=histogram.rows,
         method="efficient" if efficient else "rogan-gladen",
         fits=fit.fits,
         warnings=_warnings(unclipped, fit, validation),
     )
+    chi_square, freedom = lack_of_fit(histogram, classes) if classes else (0.0, 0)
+    negatives, positives = (math.sqrt(statistic.validation_variance(end)) for end in (0, 1))
+    shift = Shift(
+        model=validation.digest[:7] + ("s" if efficient else "f"),
+        adjusted=rate,
+        calibrated=_mean_calibrated_score(histogram, validation, efficient, rate),
+        size=size,
+        sampling_variance=statistic.batch_variance(rate, size) - rate * (1 - rate) / size,
+        validation_errors=(negatives, positives),
+        chi_square=chi_square,
+        degrees_of_freedom=freedom,
+    )
+    return [Estimated(estimate, shift, fit.large, fit.mirrored)]
 
 
-def from_flags(histogram: Histogram, validation: Validation, confidence: float) -> Interval:
-    """Rogan and Gladen's estimate (1978), with Lang and Reiczigel's interval."""
-    unclipped = flag_statistic(validation).unclipped(histogram)
-    return _around(unclipped, *lang_reiczigel(histogram, validation, confidence))
+def _mean_calibrated_score(
+    histogram: Histogram, validation: Validation, scored: bool, otherwise: float
+) -> float:
+    """The rate if each score, or each flag, still means what it did in validation."""
+    rate = validation.positive_share
+    if rate is None:
+        return otherwise
+    if scored and validation.classes:
+        ratios = validation.classes.likelihood_ratio[histogram.bins] * odds(rate)
+        return float(histogram.shares @ (ratios / (1 + ratios)))
+    hits, false_alarms = rate * validation.recall, (1 - rate) * (1 - validation.specificity)
+    flagged, share = hits + false_alarms, histogram.flagged_share
+    return share * hits / flagged + (1 - share) * (rate - hits) / (1 - flagged)
 
 
-def from_scores(histogram: Histogram, validation: Validation, confidence: float) -> Interval:
-    """The efficient estimate, with Fieller's interval."""
-    assert validation.classes is not None
-    best = efficient_statistic(validation.classes, histogram)
-    # The interval rests on the labels alone, so it holds however poor the calibration is.
-    ends = fieller(best, histogram, confidence)
-    return _around(shrunk(best, validation.classes).unclipped(histogram), *ends)
+def check_weights(histogram: Histogram, validation: Validation) -> None:
+    if histogram.weights is not None and not validation.is_weighted:
+        raise InputError(
+            "The rows have weights, and validation's had none. Error rates differ by amount, so "
+            "pass the same kind of weights as weights= to Validation.from_scores or log_validation."
+        )
+    if histogram.weights is None and validation.is_weighted:
+        raise InputError(
+            "Validation was weighted, so it describes a rate by weight, and these rows have no "
+            "weights. Pass weights= (source.weight in a config), or validate without weights."
+        )
+    if histogram.rows and not histogram.total:
+        raise InputError("Every weight is 0, so there is no rate by weight.")
 
 
 def rogan_gladen(histogram: Histogram, validation: Validation) -> float | None:
     """The clipped estimate from flags. None where only the scores can be told from chance."""
-    if not validation.flags_inform:
+    if validation.multiclass or not validation.flags_inform:
         return None
     return clipped(flag_statistic(validation).unclipped(histogram))
 
@@ -69,6 +108,8 @@ def _check_method(method: str, histogram: Histogram, validation: Validation) -> 
         raise InputError(
             f"method is {method!r}. Choose 'auto', 'rogan-gladen', 'efficient' or 'audited'."
         )
+    if validation.multiclass:
+        return
     if method == "efficient" and validation.classes is None:
         raise InputError(
             "method='efficient' needs validation scores, and this validation has only counts or "
@@ -84,10 +125,7 @@ def _check_method(method: str, histogram: Histogram, validation: Validation) -> 
 def _warnings(unclipped: float, fit: Fit, validation: Validation) -> tuple[str, ...]:
     warnings = []
     if fit.fits is False:
-        warnings.append(
-            "The batch does not fit validation at any prevalence: the model or its inputs have "
-            "changed, so the estimate cannot be trusted."
-        )
+        warnings.append(MISFIT)
     if fit.mirror_fits:
         warnings.append(
             "The scores would fit as 1 - score, so they may be the other class's probabilities. "
@@ -109,7 +147,3 @@ def _warnings(unclipped: float, fit: Fit, validation: Validation) -> tuple[str, 
             "The estimate allows for that, but check which class is positive."
         )
     return tuple(warnings)
-
-
-def _around(unclipped: float, low: float, high: float) -> Interval:
-    return Interval(unclipped, clipped(min(low, unclipped)), clipped(max(high, unclipped)))

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import math
-from statistics import NormalDist
 
 from prevops._base import Histogram
-from prevops._estimation.result import clipped
+from prevops._estimation.result import clipped, normal_quantile
 from prevops._estimation.statistic import ScoreStatistic, smoothed
 from prevops._estimation.validation import Validation
 
@@ -15,7 +14,7 @@ def lang_reiczigel(
     histogram: Histogram, validation: Validation, confidence: float
 ) -> tuple[float, float]:
     """Lang and Reiczigel (2014), before clipping."""
-    z = _quantile(confidence)
+    z = normal_quantile(confidence)
     positives, negatives = validation.class_sizes
     recall = smoothed(validation.recall, positives)
     specificity = smoothed(validation.specificity, negatives)
@@ -25,8 +24,8 @@ def lang_reiczigel(
     if class_gap * (validation.recall + validation.specificity - 1) <= 0:
         return 0.0, 1.0  # one more row of each outcome turns the classifier round
 
-    rows = histogram.rows + z**2
-    apparent = (histogram.flagged + z**2 / 2) / rows
+    rows = histogram.size + z**2
+    apparent = (histogram.flagged_share * histogram.size + z**2 / 2) / rows
     rate = (apparent + specificity - 1) / class_gap
     centre = rate + 2 * z**2 * (rate * recall_variance - (1 - rate) * specificity_variance)
     variance = (
@@ -47,14 +46,14 @@ def fieller(
     """The rates in [0, 1] that explain the batch within z standard errors of the best of them."""
     from scipy.optimize import brentq
 
-    z, unclipped = _quantile(confidence), transform.unclipped(histogram)
+    z, unclipped = normal_quantile(confidence), transform.unclipped(histogram)
     estimate = clipped(unclipped)
     # Far outside [0, 1] it is the assumptions that fail, which must not pass for precision.
-    furthest = z * math.sqrt(transform.variance(estimate, histogram.rows))
+    furthest = z * math.sqrt(transform.variance(estimate, histogram.size))
     overshoot = min(abs(unclipped - estimate), furthest)
 
     def excess(rate: float) -> float:
-        variance = transform.variance(rate, histogram.rows)
+        variance = transform.variance(rate, histogram.size)
         # A sample that misses a class's long tail errs one way and seems precise as well. That side
         # is widened by the first term of the Cornish-Fisher expansion for a studentised mean.
         lean = (2 * z**2 + 1) / 6 * transform.validation_third_moment(rate) / variance
@@ -65,7 +64,3 @@ def fieller(
         return brentq(excess, estimate, outside, xtol=1e-10) if excess(outside) > 0 else outside
 
     return end(0.0), end(1.0)
-
-
-def _quantile(confidence: float) -> float:
-    return -NormalDist().inv_cdf((1 - confidence) / 2)

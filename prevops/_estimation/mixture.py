@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from prevops._base import STEPS, Floats, Histogram, Integers
+from prevops._base import STEPS, Floats, Histogram, Integers, is_hard
 from prevops._estimation.conditionals import ClassConditionals
 
 MAX_CELLS = 20
+BROAD_CELLS = 5
 _SLIDE = STEPS  # in bins: one doubling of the odds
+_QUANTILES = (0.2, 0.4, 0.6, 0.8, 0.95)
 _GRID = np.linspace(0, 1, 11)
 
 
@@ -26,15 +29,15 @@ class Misfit:
 def mixture_misfit(histogram: Histogram, classes: ClassConditionals) -> Misfit | None:
     """None where the batch is too small, or the scores too few, to fill three cells."""
     # Chi-square needs several rows in a cell, from the batch and from each class.
-    rows = min(histogram.rows // 2, 2 * min(classes.positives, classes.negatives))
+    rows = min(int(histogram.size) // 2, 2 * min(classes.positives, classes.negatives))
     edges = _edges(classes, min(MAX_CELLS, math.isqrt(rows)))
     cells = len(edges) + 1
     if cells < 3:
         return None
-    batch = _shares(histogram.bins, histogram.counts / histogram.rows, edges)
+    batch = _shares(histogram.bins, histogram.shares, edges)
     positive = _shares(classes.bins, classes.positive, edges)
     negative = _shares(classes.bins, classes.negative, edges)
-    rate, covariance = _nearest_mix(batch, histogram.rows, positive, negative, classes)
+    rate, covariance = _nearest_mix(batch, histogram.size, positive, negative, classes)
     residual = batch - rate * positive - (1 - rate) * negative
 
     # The commonest fault moves all scores one way, and a test aimed at that sees it sooner.
@@ -47,6 +50,42 @@ def mixture_misfit(histogram: Histogram, classes: ClassConditionals) -> Misfit |
     all_moved = chi_square_tail(_along(errors, slide, apart_from=rise), 1)
     p_value = min(1.0, 2 * any_change, 2 * all_moved)  # either may reject, so each has half
     return Misfit(p_value, float(np.abs(residual).sum() / 2))
+
+
+def lack_of_fit(histogram: Histogram, classes: ClassConditionals) -> tuple[float, int]:
+    """Chi-square per degree of freedom, and those degrees, on a few broad cells.
+
+    It is broad departures from label shift that bias an estimate.
+    """
+    rows = min(histogram.size, 4 * min(classes.positives, classes.negatives))
+    edges = _edges(classes, min(BROAD_CELLS, math.isqrt(int(rows) // 2)))
+    if len(edges) < 2:
+        return 0.0, 0
+    batch = _shares(histogram.bins, histogram.shares, edges)
+    positive = _shares(classes.bins, classes.positive, edges)
+    negative = _shares(classes.bins, classes.negative, edges)
+    rate, covariance = _nearest_mix(batch, histogram.size, positive, negative, classes)
+    residual = (batch - rate * positive - (1 - rate) * negative)[1:]
+    return float(residual @ np.linalg.solve(covariance, residual)) / (len(edges) - 1), len(
+        edges
+    ) - 1
+
+
+def scatter_off_line(histograms: Sequence[Histogram]) -> tuple[float, int]:
+    """The same without validation scores: under label shift, all batches lie on one line."""
+    if len(histograms) < 4 or any(map(is_hard, histograms)):
+        return 0.0, 0
+    sizes = np.array([histogram.size for histogram in histograms])
+    bins = np.concatenate([histogram.bins for histogram in histograms])
+    pooled = np.bincount(bins, np.concatenate([h.shares * h.size for h in histograms]))
+    edges = np.unique(np.searchsorted(pooled.cumsum() / pooled.sum(), _QUANTILES)) + 0.5
+    shares = np.array([_shares(h.bins, h.shares, edges) for h in histograms])
+    shares = shares[:, shares.any(axis=0)]
+    mean = sizes @ shares / sizes.sum()
+    residuals = (shares - mean) * np.sqrt(sizes[:, None] / mean)
+    freedom = (len(histograms) - 2) * max(len(mean) - 2, 0)
+    off_axis = np.linalg.svd(residuals, compute_uv=False)[1:]
+    return float(off_axis @ off_axis) / max(freedom, 1), freedom
 
 
 def chi_square_tail(statistic: float, freedom: int) -> float:
@@ -78,7 +117,7 @@ def _multinomial(shares: Floats) -> Floats:
 
 
 def _nearest_mix(
-    batch: Floats, rows: int, positive: Floats, negative: Floats, classes: ClassConditionals
+    batch: Floats, rows: float, positive: Floats, negative: Floats, classes: ClassConditionals
 ) -> tuple[float, Floats]:
     """The rate of least chi-square, and the covariance of the residual there.
 

@@ -10,8 +10,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from prevops._base import Floats, InputError, as_scores, as_share, bin_scores
+from prevops._base import (
+    Floats,
+    InputError,
+    as_class_scores,
+    as_frame_of,
+    as_scores,
+    as_share,
+    bin_scores,
+    has_class_columns,
+    name_of,
+)
 from prevops._estimation.calibration import multiply_odds, odds
+from prevops._estimation.multiclass import Multiclass
 from prevops._estimation.validation import Validation
 
 RATE_MARGIN = 1e-4  # how far inside (0, 1) a rate of exactly 0 or 1 is put
@@ -32,14 +43,15 @@ class Rescaler:
         return multiply_odds(scores, self.factor)
 
 
-def rescale(scores: ArrayLike, *, base_rate: float, new_rate: float) -> Any:
+def rescale(scores: ArrayLike, *, base_rate: Any, new_rate: Any) -> Any:
     """Move scores from the prevalence that they assume to another one (Elkan, 2001).
 
     Each score's odds are multiplied by odds(new_rate) / odds(base_rate). That keeps the ranking,
     and mends neither poor calibration nor poor discrimination.
 
     Args:
-        scores: The positive class's probabilities. A missing one stays missing.
+        scores: The positive class's probabilities. A missing one stays missing. With several
+            classes, a DataFrame with a column for each, and both rates are given by class name.
         base_rate: The share of positives that the scores assume, such as `Validation.base_rate`.
         new_rate: The share among these rows, such as an estimate's `prevalence`. Exactly 0 or 1
             would flatten every score, so it is moved inwards by 0.0001, with a warning.
@@ -51,6 +63,8 @@ def rescale(scores: ArrayLike, *, base_rate: float, new_rate: float) -> Any:
         >>> rescale([0, 0.5, 0.9, 1], base_rate=0.5, new_rate=0.05).round(3).tolist()
         [0.0, 0.05, 0.321, 1.0]
     """
+    if has_class_columns(scores := as_frame_of(scores)):
+        return _rescaled_classes(scores, base_rate, new_rate)
     values = as_scores(scores, allow_missing=True)
     rate, notes = _inside(as_share(new_rate, "new_rate"))
     rescaled = Rescaler(odds(rate) / _base_odds(base_rate))(values)
@@ -60,6 +74,18 @@ def rescale(scores: ArrayLike, *, base_rate: float, new_rate: float) -> Any:
     if pandas and isinstance(scores, pandas.Series):
         return pandas.Series(rescaled, index=scores.index, name=scores.name)
     return rescaled
+
+
+@dataclass(frozen=True, eq=False)
+class ClassRescaler:
+    """Turns rows of class scores into probabilities at today's rates, after calibrating them."""
+
+    validation: Multiclass
+    rates: Floats
+    warnings: tuple[str, ...] = ()
+
+    def __call__(self, scores: Floats) -> Floats:
+        return self.validation.calibrated(scores, self.rates)
 
 
 def rescaler(validation: Validation, rate: float, *, recalibrate: bool = False) -> Rescaler:
@@ -93,3 +119,16 @@ def _inside(rate: float) -> tuple[float, tuple[str, ...]]:
     return inside, (
         f"A rate of {rate:g} would flatten every score, so they are rescaled to {inside:g}.",
     )
+
+
+def _rescaled_classes(frame: Any, base_rate: Any, new_rate: Any) -> Any:
+    classes = [name_of(column) or "" for column in frame.columns]
+    rates = []
+    for name, given in (("base_rate", base_rate), ("new_rate", new_rate)):
+        found = {name_of(key): rate for key, rate in getattr(given, "items", dict)()}
+        if set(found) != set(classes):
+            raise InputError(f"{name} must give the rate of each of the classes {classes}.")
+        shares = [as_share(getattr(found[c], "prevalence", found[c]), name) for c in classes]
+        rates.append(np.maximum(shares, RATE_MARGIN))
+    raised = as_class_scores(frame, classes, "scores", allow_missing=True) * rates[1] / rates[0]
+    return type(frame)(raised / raised.sum(axis=1, keepdims=True), frame.index, frame.columns)

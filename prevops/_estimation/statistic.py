@@ -1,4 +1,4 @@
-"""A number given to each row, whose mean is a straight line in prevalence.
+"""A per-row statistic whose expectation is linear in prevalence.
 
 Rogan-Gladen gives each row its flag. The efficient estimator gives it the function of its score
 that leaves the estimate least variance. All else is the same for both.
@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from prevops._base import Floats, Histogram, is_hard
+from prevops._base import BINS, Floats, Histogram, is_hard
 from prevops._estimation.calibration import trust
 from prevops._estimation.conditionals import ClassConditionals
 from prevops._estimation.result import clipped
@@ -40,10 +40,7 @@ class ScoreStatistic:
 
     def unclipped(self, histogram: Histogram) -> float:
         """The prevalence at which the batch would have the mean that it has."""
-        if self.per_bin is None:
-            mean = histogram.flagged / histogram.rows
-        else:
-            mean = histogram.mean(self.per_bin)
+        mean = histogram.flagged_share if self.per_bin is None else histogram.mean(self.per_bin)
         return (mean - self.negative_mean) / self.class_gap
 
     def batch_variance(self, rate: float, rows: float) -> float:
@@ -69,7 +66,7 @@ class ScoreStatistic:
 def uses_scores(histogram: Histogram, validation: Validation) -> bool:
     """Whether the batch has scores to compare with validation's, and not only predictions."""
     classes = validation.classes
-    if classes is None:
+    if classes is None or set(classes.bins[:3].tolist()) <= {0, BINS - 1}:
         return False
     if not is_hard(histogram):
         return True
@@ -77,8 +74,8 @@ def uses_scores(histogram: Histogram, validation: Validation) -> bool:
     return not validation.flags_inform and all(bin in classes.bins for bin in histogram.bins)
 
 
-def transform(validation: Validation, rate: float, rows: float) -> ScoreStatistic:
-    """The best transform for batches of about this prevalence and size."""
+def tuned_statistic(validation: Validation, rate: float, rows: float) -> ScoreStatistic:
+    """The best statistic for batches of about this prevalence and size."""
     if validation.classes is None:
         return flag_statistic(validation)
     rate = clipped(rate)
@@ -87,17 +84,19 @@ def transform(validation: Validation, rate: float, rows: float) -> ScoreStatisti
 
 
 def efficient_statistic(classes: ClassConditionals, histogram: Histogram) -> ScoreStatistic:
-    """The best transform for this batch, found by turns with the estimate that it gives."""
+    """The best statistic for this batch, found by turns with the estimate that it gives."""
     best = _score_statistic(classes, 1.0)
     for _ in range(3):
         rate = clipped(best.unclipped(histogram))
-        best = _tuned(classes, best, rate, histogram.rows)
+        best = _tuned(classes, best, rate, histogram.size)
     return best
 
 
 def shrunk(measured: ScoreStatistic, classes: ClassConditionals) -> ScoreStatistic:
-    """The transform with its class means moved towards those that calibrated scores would give."""
+    """The statistic with its class means moved towards those that calibrated scores would give."""
     assert measured.per_bin is not None
+    if classes.is_weighted:  # scores are calibrated for rows, if at all, and not for weights
+        return measured
     values, claim = measured.per_bin[classes.bins], classes.calibration
     positive_move = float(claim.positive @ values) - measured.positive_mean
     negative_move = float(claim.negative @ values) - measured.negative_mean
@@ -115,7 +114,7 @@ def shrunk(measured: ScoreStatistic, classes: ClassConditionals) -> ScoreStatist
 
 
 def flag_statistic(validation: Validation) -> ScoreStatistic:
-    """Rogan-Gladen's transform, for hard predictions and for validation without scores."""
+    """Rogan-Gladen's statistic, for hard predictions and for validation without scores."""
     if not validation.flags_inform:
         raise chance_error(validation)
     positives, negatives = validation.class_sizes

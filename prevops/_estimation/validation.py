@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -14,8 +14,9 @@ from numpy.typing import ArrayLike
 
 from prevops._base import Cutoff, Histogram, InputError, Segment
 from prevops._estimation.conditionals import ClassConditionals
+from prevops._estimation.multiclass import Multiclass
 
-FORMAT = 1
+FORMAT = 2  # format 1 is still written for results that have nothing new in them
 ASSUMED_CLASS_SIZE = 100  # rows of each class, where rates come without their sizes
 _PLAIN_FIELDS = (
     "recall",
@@ -55,6 +56,9 @@ class Validation:
     positive_scores: Histogram | None = None
     negative_scores: Histogram | None = None
     segments: Mapping[Segment, Validation] = field(default_factory=dict)
+    is_weighted: bool = False  # it describes a rate by amount, and not by rows
+    multiclass: Multiclass | None = None  # then recall and specificity are means over the classes
+    batches: tuple[tuple[Histogram, tuple[float, ...]], ...] = ()  # each with its true rates
 
     @classmethod
     def from_scores(
@@ -66,20 +70,28 @@ class Validation:
         pos_label: str | int | bool | None = None,
         base_rate: float | None = None,
         segments: Any = None,
+        batches: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
     ) -> Validation:
         """From each row's label and score. This allows the efficient estimator and the fit check.
 
         Args:
             y_true: 0 and 1, booleans, or any two labels with `pos_label`.
-            y_score: The positive class's probability, row by row. Series whose indexes hold the
-                same labels are aligned by them, here and in `segments`.
+            y_score: The positive class's probability, row by row. For several classes, a DataFrame
+                with a column for each, named for it. Series whose indexes hold the same labels
+                are aligned by them, here and below.
             threshold: The least score that is flagged.
             pos_label: The label of the positive class.
             base_rate: Inferred from the scores where it is not given.
             segments: A DataFrame, or a mapping of column names to values. A segment with 30 rows
                 of each class gets error rates of its own in `prevops.track`.
+            batches: Each row's date or batch. These first labelled batches show how far the
+                estimate errs from batch to batch, and correct the next ones.
+            weights: Each row's amount or impressions, for a rate by those and not by rows.
+            sample_weight: How many rows each stands for, if they are not a simple random sample.
         """
-        from prevops._estimation.validation_from import validation_from_scores
+        from prevops._estimation.validation_rows import validation_from_scores
 
         return validation_from_scores(
             y_true,
@@ -88,7 +100,17 @@ class Validation:
             pos_label=pos_label,
             base_rate=base_rate,
             segments=segments,
+            batches=batches,
+            weights=weights,
+            sample_weight=sample_weight,
         )
+
+    @classmethod
+    def from_confusion_matrix(cls, matrix: ArrayLike, *, classes: Sequence[Any]) -> Validation:
+        """For hard predictions of several classes. Rows are true classes, as in scikit-learn."""
+        from prevops._estimation.validation_rows import validation_from_confusion_matrix
+
+        return validation_from_confusion_matrix(matrix, classes)
 
     @classmethod
     def from_counts(
@@ -137,6 +159,8 @@ class Validation:
         return self.cutoff.threshold
 
     def __repr__(self) -> str:
+        if self.multiclass:
+            return f"Validation(classes={list(self.multiclass.names)})"
         base_rate = "None" if self.base_rate is None else f"{self.base_rate:.4g}"
         return (
             f"Validation(recall={self.recall:.4g}, specificity={self.specificity:.4g}, "
@@ -149,6 +173,22 @@ class Validation:
         if self.positive_scores is None or self.negative_scores is None:
             return None
         return ClassConditionals.of(self.positive_scores, self.negative_scores)
+
+    @property
+    def class_names(self) -> tuple[str | None, ...]:
+        """The name of each estimated rate. A binary model has one rate, with no name."""
+        return self.multiclass.names if self.multiclass else (None,)
+
+    @property
+    def positive_share(self) -> float | None:
+        """Validation's own prevalence, if it is known."""
+        if self.positive_scores and self.negative_scores:
+            return self.positive_scores.total / (
+                self.positive_scores.total + self.negative_scores.total
+            )
+        if self.positives and self.negatives:
+            return self.positives / (self.positives + self.negatives)
+        return None
 
     @property
     def class_sizes(self) -> tuple[int, int]:
@@ -170,6 +210,9 @@ class Validation:
     @property
     def informs(self) -> bool:
         """Scores can tell the classes apart even where none of them reaches the threshold."""
+        if self.multiclass:
+            count = len(self.multiclass.names)
+            return len(self.multiclass.indistinct) < count * (count - 1) / 2
         return self.flags_inform or bool(self.classes and abs(self.classes.separation) > 2.58)
 
     @cached_property
@@ -181,6 +224,7 @@ class Validation:
         )
         rates = [self.recall, self.specificity, self.positives, self.negatives]
         content = [rates, self.cutoff.threshold, self.cutoff.strict, scores, segments]
+        content += [extras] if (extras := self._extras()) else []
         return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:12]
 
     def __hash__(self) -> int:
@@ -192,9 +236,19 @@ class Validation:
             return self.segments[segment], False
         return self, segment is not None
 
+    def _extras(self) -> dict[str, Any]:
+        extras = {
+            "is_weighted": self.is_weighted,
+            "has_weights": bool(self.classes and self.classes.is_weighted),
+            "multiclass": self.multiclass and self.multiclass.to_dict(),
+            "batches": [[histogram.to_dict(), list(rates)] for histogram, rates in self.batches],
+        }
+        return {name: value for name, value in extras.items() if value}
+
     def to_dict(self) -> dict[str, Any]:
         return {
-            "format": FORMAT,
+            "format": FORMAT if self._extras() else 1,
+            **self._extras(),
             **{name: getattr(self, name) for name in _PLAIN_FIELDS},
             "threshold": self.cutoff.threshold,
             "strict": self.cutoff.strict,
@@ -208,15 +262,21 @@ class Validation:
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Validation:
-        if stored.get("format") != FORMAT:
+        if stored.get("format") not in (1, FORMAT):
             raise InputError(
                 f"The stored validation results have format {stored.get('format')!r}, and this "
-                f"prevops reads format {FORMAT}. Upgrade prevops, or log them again."
+                f"prevops reads up to format {FORMAT}. Upgrade prevops, or log them again."
             )
         positive, negative = stored["positive_scores"], stored["negative_scores"]
+        multiclass: Any = stored.get("multiclass") and Multiclass.from_dict(stored["multiclass"])
         return cls(
             **{name: stored[name] for name in _PLAIN_FIELDS},
-            cutoff=Cutoff(stored["threshold"], stored["strict"]),
+            cutoff=Cutoff(
+                stored["threshold"], stored["strict"], multiclass and multiclass.partition
+            ),
+            is_weighted=stored.get("is_weighted", False),
+            multiclass=multiclass,
+            batches=tuple((Histogram.from_dict(h), tuple(r)) for h, r in stored.get("batches", ())),
             positive_scores=positive and Histogram.from_dict(positive),
             negative_scores=negative and Histogram.from_dict(negative),
             segments={

@@ -49,7 +49,7 @@ class RescaledWriter:
         """Write a batch or a piece of one. Nothing is written if it has no rows."""
         source = self.source
         wanted = Projection.of(
-            source.score, source.prediction, source.model_version, everything=True
+            *source.numbers, source.prediction, source.model_version, everything=True
         )
         totals = Totals()
 
@@ -77,11 +77,18 @@ class RescaledWriter:
     def _rescale(self, load: Load) -> tuple[pa.Table, Totals]:
         chunk = load()
         rescaled, totals = self._rescaled(chunk)
-        return self._columns(chunk).append_column(RESCALED, rescaled), totals
+        table = self._columns(chunk)
+        for name, scores in zip(self._added, rescaled, strict=True):
+            table = table.append_column(name, scores)
+        return table, totals
 
-    def _rescaled(self, chunk: Chunk) -> tuple[pa.Array, Totals]:
+    @property
+    def _added(self) -> list[str]:
+        return [f"{RESCALED}_{name}" for name in self.source.classes] or [RESCALED]
+
+    def _rescaled(self, chunk: Chunk) -> tuple[list[pa.Array], Totals]:
         scored = read_scores(self.source, chunk)
-        rescaled = np.full(len(scored.scores), np.nan)
+        rescaled = np.full(scored.scores.shape, np.nan)
         for version, rows in by_version(self.source, chunk):
             own = slice(None) if rows is None else rows
             if version in self.rescalers:
@@ -89,13 +96,14 @@ class RescaledWriter:
             elif not np.isnan(scored.scores[own]).all():
                 raise changed_while_read(chunk)
         present = rescaled if scored.missing is None else rescaled[~scored.missing]
-        return pa.array(rescaled, mask=scored.missing), Totals(float(present.sum()), len(present))
+        arrays = [pa.array(scores, mask=scored.missing) for scores in np.atleast_2d(rescaled.T)]
+        return arrays, Totals(float(present.sum()), len(present))
 
     def _columns(self, chunk: Chunk) -> pa.Table:
         table, names = chunk.table, chunk.table.column_names
-        if RESCALED in names:
+        for name in set(self._added) & set(names):
             raise InvalidBatch(
-                f"{chunk.origin}: there is already a column {RESCALED!r}, which the rescaled copy "
+                f"{chunk.origin}: there is already a column {name!r}, which the rescaled copy "
                 "would replace. Rename it."
             )
         if not self.is_typed:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from prevops._base import ConfigError, Unavailable
 from prevops._config import Dask, SourceSettings
-from prevops._export.rescaled_writer import RESCALED, RescaledWriter, Rescalers, Totals
+from prevops._export.rescaled_writer import RescaledWriter, Rescalers, Totals
 from prevops._export.staging import aside, foreign_files, new_file, replace_folder
 from prevops._export.writers import format_of, write_file
 from prevops._scan import check_rows, read_whole, settled, sum_on_cluster
@@ -134,9 +134,7 @@ def _join(draft: str, names: tuple[str, ...], path: str) -> Totals:
 
     def tables() -> Iterator[pa.Table]:
         for name in sorted(names, key=lambda name: (len(name), name)):
-            for load in read_part(
-                FileSlice(found[f"{draft}/{name}"]), Projection.of(RESCALED, everything=True)
-            ):
+            for load in read_part(FileSlice(found[f"{draft}/{name}"]), Projection(everything=True)):
                 yield load().table
 
     with new_file(path) as joined:

@@ -1,81 +1,85 @@
-"""Find and read the files in which labels come back."""
+"""Labels in one file for each batch, such as the sheets that people fill in."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
-from prevops._base import MISSING_WORDS, Floats, InvalidBatch, binary_classes, class_of, digest
-from prevops._config import LabelSettings
-from prevops._join.ids import clean_ids, listed
-from prevops._scan import read_text_chunk
-from prevops._sources import Chunk, Pattern, column, fill, list_files, normal_path
-from prevops._sources import labels as coded
-
-_NO_LABEL = frozenset(MISSING_WORDS) - {"none", "-"}  # these two could mean "no"
+from prevops._base import digest
+from prevops._config import Config, LabelSettings
+from prevops._estimation import Validation
+from prevops._join.ids import clean_ids, join_labels, listed
+from prevops._join.source import (
+    Joined,
+    LabelSource,
+    check_rows_of_labels,
+    label_values,
+    positive_class,
+    probabilities_in,
+    read_labels,
+    times_in,
+    unclear_label,
+    words_in,
+)
+from prevops._scan import Rows, read_text_chunk
+from prevops._sources import (
+    BatchRef,
+    Pattern,
+    Projection,
+    chunks,
+    column,
+    fill,
+    list_files,
+    normal_path,
+)
 
 
 @dataclass(frozen=True)
-class Sheet:
-    """The rows of a label file that have a label."""
+class FileLabels(LabelSource):
+    settings: LabelSettings
 
-    rows: Chunk
-    ids: pa.Array
-    labels: Floats  # 1 or 0
-    blank: int  # rows without one
-    warnings: tuple[str, ...]
+    def etags(self, config: Config, batches: Sequence[BatchRef]) -> dict[str, str]:
+        pattern = Pattern(self.settings.path or "")
+        return {
+            name: digest([file.size, file.version])
+            for file in list_files(pattern.root, pattern.may_enter)
+            if (name := pattern.name(file.path))
+        }
+
+    def join(self, config: Config, batch: BatchRef, rows: Rows, validation: Validation) -> Joined:
+        settings, positive = self.settings, positive_class(config, validation)
+        path = label_path(settings, batch.name)
+        sheet = read_labels(settings, partial(read_text_chunk, path))
+        codes, words = words_in(sheet, settings)
+        values, unclear, warnings = label_values(words, validation, positive)
+        if unclear:
+            rarest = min(unclear, key=np.bincount(codes).__getitem__)  # the likeliest slip
+            raise unclear_label(
+                f"{path}, {listed(sheet, codes == rarest)}", settings, validation, positive
+            )
+        filled = ~np.isnan(values[codes])
+        ids, times = clean_ids(column(sheet, settings.id)), times_in(sheet, settings)
+        check_rows_of_labels(sheet, settings, filled, ids, times)
+
+        def all_ids() -> pa.Array:
+            read = chunks(config.source, batch, Projection.of(settings.id))
+            return pa.concat_arrays([clean_ids(column(chunk, settings.id)) for chunk in read])
+
+        kept, batch_ids = np.flatnonzero(filled), clean_ids(rows.table[settings.id])
+        lines, more = join_labels(
+            sheet.take(kept), ids.take(kept), values[codes][kept], batch_ids, all_ids
+        )
+        if 0 < len(kept) < len(filled) < len(batch_ids):
+            more += (
+                f"{len(filled) - len(kept):,} of the audit's {len(filled):,} rows have no label. "
+                "That is harmless unless they were skipped for being hard, or for their answer.",
+            )
+        cells = values[codes], times, probabilities_in(sheet, settings)
+        labels, known, chances = (np.append(own[kept], np.nan)[lines] for own in cells)
+        return Joined(labels, known, chances, warnings + more, path)
 
 
 def label_path(labels: LabelSettings, batch: str) -> str:
-    return normal_path(fill(labels.path, batch))
-
-
-def label_etags(labels: LabelSettings) -> dict[str, str]:
-    """For each batch that has a label file, a stamp that changes whenever its reading may."""
-    pattern = Pattern(labels.path)
-    return {
-        name: digest([file.size, file.version, labels.id, labels.label])
-        for file in list_files(pattern.root, pattern.may_enter)
-        if (name := pattern.name(file.path))
-    }
-
-
-def read_sheet(labels: LabelSettings, path: str, positive_class: str | None = None) -> Sheet:
-    """Raises InvalidBatch, naming the line, for a label that could be read in two ways."""
-    chunk = read_text_chunk(path, [labels.id, labels.label])
-    ids = clean_ids(column(chunk, labels.id))
-    codes, spellings = coded(column(chunk, labels.label))
-    words = [class_of(spelling) for spelling in spellings.to_pylist()]
-    used = set(words) - _NO_LABEL
-    meanings = binary_classes(used, positive_class)
-    warnings: tuple[str, ...] = ()
-    if len(used) == 1 and positive_class and not used & set(binary_classes((), positive_class)):
-        warnings = (
-            f"Every label is the same word, taken as negative since it is not {positive_class!r}.",
-        )
-    unread = used - set(meanings)
-    if strange := [code for code, word in enumerate(words) if word in unread]:
-        strange.sort(key=np.bincount(codes).__getitem__)  # the rarest is the likeliest slip
-        raise InvalidBatch(
-            f"{path}, {listed(chunk, codes == strange[0])}: the label in column {labels.label!r} "
-            f"cannot be read. {how_to_label(positive_class)}"
-            + ("" if positive_class else " To use the classes' names, set model.pos_label.")
-        )
-    values = np.array([meanings.get(word, np.nan) for word in words])[codes]
-    filled = ~np.isnan(values)
-    if (nameless := filled & (np.asarray(ids) == "")).any():
-        raise InvalidBatch(
-            f"{path}, {listed(chunk, nameless)}: a label has nothing under {labels.id!r}. "
-            "Put its id back, or delete the row."
-        )
-    rows = chunk.take(np.flatnonzero(filled))
-    return Sheet(rows, ids.filter(filled), values[filled], int((~filled).sum()), warnings)
-
-
-def how_to_label(positive_class: str | None) -> str:
-    if positive_class is None or class_of(positive_class) == "1":
-        return "Write 1 or 0, yes or no, or true or false, and leave it empty if you do not know."
-    return (
-        f"Write {positive_class!r} for a positive row and the other class's name for a negative "
-        "one, and leave it empty if you do not know."
-    )
+    return normal_path(fill(labels.path or "", batch))

@@ -52,16 +52,16 @@ def join_labels(
     labels: Floats,
     batch_ids: pa.Array,
     all_ids: Callable[[], pa.Array],
-) -> tuple[Floats, tuple[str, ...]]:
-    """A label or NaN for each of `batch_ids`, and warnings. `all_ids` adds rows with no score."""
+) -> tuple[Integers, tuple[str, ...]]:
+    """The sheet's row for each of `batch_ids` or -1, and warnings. `all_ids` has unscored rows."""
     path, warnings = sheet.origin, []
     found = _positions(ids, batch_ids)
     keys, batch_keys = ids, batch_ids
     if (found < 0).any():
         every_id = all_ids()
         if (changed := _positions(ids, every_id) < 0).any():
-            keys, batch_keys = _loosely(ids), _loosely(batch_ids)
-            _refuse_unknown(sheet, ids, _positions(keys, _loosely(every_id)) < 0, every_id)
+            keys, batch_keys = loosely(ids), loosely(batch_ids)
+            _refuse_unknown(sheet, ids, _positions(keys, loosely(every_id)) < 0, every_id)
             found = _positions(keys, batch_keys)
             warnings.append(
                 f"Audit ids were matched though written differently ({listed(sheet, changed)}). "
@@ -82,17 +82,17 @@ def join_labels(
         )
     sheet = sheet.take(np.flatnonzero(scored))
     ids, labels, found = ids.filter(scored), labels[scored], found[scored]
-    joined = np.full(len(batch_ids), np.nan)
-    joined[found] = labels
-    if (conflicts := joined[found] != labels).any():
+    joined = np.full(len(batch_ids), -1)
+    joined[found] = np.arange(len(found))
+    if (conflicts := labels[joined[found]] != labels).any():
         raise InvalidBatch(
             f"{path}, {listed(sheet, np.isin(found, found[conflicts]))}: one id has conflicting "
-            "labels, both positive and negative. Keep the right one."
+            "labels. Keep the right one."
         )
     if len(twice := repeated(ids)):
         places = listed(sheet, np.asarray(pc.is_in(ids, twice)))
         warnings.append(f"Duplicate audit ids with one label were counted once: {places}.")
-    return joined, tuple(warnings)
+    return np.append(np.flatnonzero(scored), -1)[joined], tuple(warnings)
 
 
 def _positions(ids: pa.Array, among: pa.Array) -> Integers:
@@ -101,7 +101,7 @@ def _positions(ids: pa.Array, among: pa.Array) -> Integers:
     return np.append(hits, -1)[pc.index_in(ids, among.take(hits)).fill_null(-1).to_numpy()]
 
 
-def _loosely(ids: pa.Array) -> pa.Array:
+def loosely(ids: pa.Array) -> pa.Array:
     """007, 7 and 7.0 become one. Longer numbers are left, as a spreadsheet rounds those."""
     ids = pc.utf8_normalize(ids, "NFD")
     return pc.replace_substring_regex(ids, r"^\+?0*(\d{1,15})([.,]0{1,2})?$", r"\1")

@@ -7,12 +7,12 @@ both for a simple random sample and for a stratified one, however much of it was
 
 import numpy as np
 
-from prevops._base import Floats, InputError, Integers
-from prevops._estimation import Estimate, Validation
-from prevops._labels.design import Plan, allocate, plan_audit, sums
+from prevops._base import Floats, Integers
+from prevops._estimation import Estimate
+from prevops._labels.design import Plan, allocate, sums
 from prevops._labels.interval import weighted_interval
 from prevops._labels.result import Audit, Stratum
-from prevops._labels.selection import looks_stratified, selection_problem, selection_warnings
+from prevops._labels.selection import looks_stratified, selection_warnings
 
 # Strata with few labels add noise. Neighbours are joined until each has this many, which costs
 # nothing where every row had the same chance of a label, and so is done freely only there.
@@ -20,46 +20,21 @@ _FEWEST_IF_SIMPLE = 8
 _FEWEST_IF_STRATIFIED = 2
 
 
-def audit_rows(
-    scores: Floats,
-    labels: Floats,
-    validation: Validation,
-    *,
-    confidence: float = 0.95,
-    counts: Integers | None = None,
-) -> Estimate:
-    """The audited estimate. Labels are 1, 0 or NaN, and each stands for its score's `counts` rows.
-
-    Raises:
-        InputError: The labels are too few, or are not a random sample.
-    """
-    if counts is not None:
-        held = counts > 0
-        scores, labels, counts = scores[held], labels[held], counts[held]
-    plan = plan_audit(scores, validation.cutoff.flags(scores), validation, counts)
-    audit = audit_labels(plan, labels, confidence=confidence, counts=counts)
-    if audit.estimate is None:
-        raise InputError(audit.problem)
-    return audit.estimate
+def per_cell(plan: Plan, labels: Floats, counts: Integers | None = None) -> tuple[Floats, Floats]:
+    """How many rows of each cell have a label, and how many a positive one."""
+    rows = 1.0 if counts is None else counts
+    return sums(plan.cell_of_row, ~np.isnan(labels) * rows), sums(
+        plan.cell_of_row, (labels == 1) * rows
+    )
 
 
 def audit_labels(
-    plan: Plan, labels: Floats, *, confidence: float = 0.95, counts: Integers | None = None
+    plan: Plan, labelled: Floats, positives: Floats, confidence: float = 0.95
 ) -> Audit:
-    """What the labels of a planned batch show, or why they show nothing."""
-    labelled, positives = (
-        sums(plan.cell_of_row, rows * (1.0 if counts is None else counts))
-        for rows in (~np.isnan(labels), labels == 1)
-    )
-    complete = bool(labelled.sum() == plan.rows.sum())
-    if not complete and (problem := selection_problem(plan, labelled, positives)):
-        return Audit(labelled=int(labelled.sum()), problem=problem)
-    fewest = _FEWEST_IF_STRATIFIED if looks_stratified(plan, labelled) else _FEWEST_IF_SIMPLE
-    groups = _joined_strata(plan, labelled, fewest)
+    """What the labels of a planned batch show, if they are a random sample within its strata."""
+    groups = joined_strata(plan, labelled)
     return Audit(
         estimate=_estimate(plan, groups, labelled, positives, confidence),
-        labelled=int(labelled.sum()),
-        complete=complete,
         strata=tuple(
             Stratum(
                 flagged=bool(plan.flagged[cells].all()),
@@ -79,8 +54,9 @@ def foresee(plan: Plan, size: int) -> Estimate:
     return _estimate(plan, plan.stratum, labelled, labelled * plan.chance, 0.95)
 
 
-def _joined_strata(plan: Plan, labelled: Floats, fewest: int) -> Integers:
+def joined_strata(plan: Plan, labelled: Floats) -> Integers:
     """Each cell's group of neighbouring strata. No group crosses the cutoff."""
+    fewest = _FEWEST_IF_STRATIFIED if looks_stratified(plan, labelled) else _FEWEST_IF_SIMPLE
     labels = plan.per_stratum(labelled)
     starts_group = np.zeros(len(labels), dtype=bool)
     for side in (~plan.flagged, plan.flagged):
@@ -117,6 +93,8 @@ def _estimate(
     low = low if found.any() else least
     high = high if (found < labels).any() else most
     prevalence = float(np.clip(unclipped, least, most))
+    flagged = sums(groups, plan.rows * plan.flagged)
+    hits = float(flagged @ np.where(known, found / rows, rates.clip(0, 1)))
     return Estimate(
         prevalence=prevalence,
         low=float(np.clip(low, least, prevalence)),
@@ -127,4 +105,6 @@ def _estimate(
         method="audited",
         fits=None,
         warnings=selection_warnings(plan, labelled, positives),
+        precision=float(hits / flagged.sum()) if flagged.any() else None,
+        missed=max(float(prevalence * rows.sum() - hits), 0),
     )

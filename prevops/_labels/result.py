@@ -28,6 +28,9 @@ class Audit:
     complete: bool = False  # every row has a label, so the estimate is the true rate
     problem: str | None = None  # why the labels cannot be used
     strata: tuple[Stratum, ...] = ()  # what `rates_moved` pools
+    delays: tuple[float, ...] = ()  # quantiles of the days until a positive was reported
+    positives: int = 0  # how many rows those are of
+    is_mature: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)

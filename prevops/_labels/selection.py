@@ -1,11 +1,13 @@
 """Whether labelled rows can pass for a random sample of their batch.
 
-Two kinds of sample are accepted: a simple random one, and a random part of what `prevops audit`
-draws. The arrays hold a number for each cell of the plan.
+These are accepted: a simple random sample, a random part of what `prevops audit` draws, and every
+flagged row with or without a random sample of the rest. Arrays hold a number for each cell.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
-from scipy.stats import binom
+from scipy.special import bdtr, bdtrc
 
 from prevops._base import Floats
 from prevops._labels.design import SMALLEST_DRAW, Plan, quotas
@@ -15,12 +17,20 @@ FALSE_ACCUSATIONS = 0.001  # what each test may cost
 _SUSPICIOUSLY_MANY = 10  # positives expected where none was found
 
 _NOT_RANDOM = "The labels are not a random sample of the batch"
-_FIX = "Label rows chosen at random, flagged or not, such as those that `prevops audit` draws."
+_FIX = (
+    "Label rows chosen at random, flagged or not, such as those that `prevops audit` draws, or "
+    "give each row's probability of being labelled."
+)
 
 
 def selection_problem(plan: Plan, labelled: Floats, positives: Floats) -> str | None:
     """Why these labels cannot stand for the rows without one, or None if nothing shows that."""
     labels = int(labelled.sum())
+    if _all_flagged_labelled(plan, labelled) and labels > positives.sum():
+        rest = ~plan.flagged
+        others = Plan(plan.cell_of_row, *(cells[rest] for cells in list(vars(plan).values())[1:]))
+        finding = labelled[rest].any() and _lopsided(others, labelled[rest])
+        return f"{_NOT_RANDOM}: of the unflagged rows, {finding}. {_FIX}" if finding else None
     if labels < FEWEST_LABELS:
         return (
             f"Too few rows have a label: {labels}. An audited estimate needs {FEWEST_LABELS} or "
@@ -29,8 +39,8 @@ def selection_problem(plan: Plan, labelled: Floats, positives: Floats) -> str | 
     if _only_positives(plan, labels, positives.sum()):
         return (
             f"{_NOT_RANDOM}: all {labels:,} are positive, so it seems that only positives were "
-            "filled in. An empty label means unknown, not negative. Label rows chosen at random, "
-            "and write 0 for each that is negative."
+            "filled in. An empty label means unknown, not negative. If every positive is "
+            "listed, set labels.positives_only. Otherwise write 0 for each negative."
         )
     finding = _missing_side(plan, labelled) or _lopsided(plan, labelled)
     return finding and f"{_NOT_RANDOM}: {finding}. {_FIX}"
@@ -86,8 +96,8 @@ def _lopsided(plan: Plan, labelled: Floats) -> str | None:
         return None
     # A sheet that was topped up, or cut short, lies between the two kinds of sample.
     most, least = np.maximum(planned, even), np.minimum(planned, even)
-    too_many = binom.sf(found - 1, labels, most.clip(max=1))
-    too_few = binom.cdf(found, labels, least.clip(max=1))
+    too_many = bdtrc(found - 1, labels, most.clip(max=1))
+    too_few = bdtr(found, labels, least.clip(max=1))
     p_values = np.minimum(too_many, too_few)
     failed = 2 * len(found) * p_values < FALSE_ACCUSATIONS
     if not failed.any():
@@ -105,3 +115,26 @@ def _lopsided(plan: Plan, labelled: Floats) -> str | None:
 
 def _above(per_stratum: Floats) -> Floats:
     return np.cumsum(per_stratum[::-1])[::-1][1:]
+
+
+def flags_only(plan: Plan, labelled: Floats) -> bool:
+    """Whether every flagged row was reviewed, and none of the others."""
+    rest = ~plan.flagged
+    return _all_flagged_labelled(plan, labelled) and bool(rest.any() and not labelled[rest].any())
+
+
+def _all_flagged_labelled(plan: Plan, labelled: Floats) -> bool:
+    """Or nearly all: a queue is seldom emptied to the last row."""
+    rows = plan.rows[plan.flagged].sum()
+    return bool(rows and labelled[plan.flagged].sum() >= 0.95 * rows)
+
+
+def class_selection_problem(rows: Floats, labels: Floats, classes: Sequence[str]) -> str | None:
+    """With several classes, the labels must be a random sample within each predicted class."""
+    if labels.sum() < FEWEST_LABELS:
+        return f"Too few rows have a label: {labels.sum():.0f}. Label {FEWEST_LABELS} or more."
+    unseen = rows * (labels == 0)
+    if (1 - unseen.sum() / rows.sum()) ** labels.sum() < FALSE_ACCUSATIONS:
+        name = classes[int(unseen.argmax())]
+        return f"{_NOT_RANDOM}: no row that is predicted as {name!r} has one. {_FIX}"
+    return None

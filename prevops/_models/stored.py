@@ -33,6 +33,9 @@ def log_validation(
     base_rate: float | None = None,
     segments: Any = None,
     model_id: str | None = None,
+    batches: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
 ) -> Validation:
     """Log how a model did on held-out rows to the active MLflow run, before or after the model.
 
@@ -40,7 +43,8 @@ def log_validation(
 
     Args:
         y_true: 0 and 1, booleans, or any two labels with `pos_label`.
-        y_score: The positive class's probability, row by row in the same order.
+        y_score: The positive class's probability, row by row in the same order. For several
+            classes, a DataFrame with a column for each, named for it.
         threshold: The least score that is flagged. By default, scores above 0.5 are, as in
             scikit-learn's `predict`.
         pos_label: The label of the positive class.
@@ -49,6 +53,9 @@ def log_validation(
             each class gets error rates of its own.
         model_id: The logged model that gave the scores, where the run logs several models or
             is not the one that logged it.
+        batches: Each row's date or batch, so that these first labelled batches correct the next.
+        weights: Each row's amount or impressions, for a rate by those and not by rows.
+        sample_weight: How many rows each stands for, if they are not a simple random sample.
     """
     validation = validation_from_scores(
         y_true,
@@ -57,6 +64,9 @@ def log_validation(
         pos_label=pos_label,
         base_rate=base_rate,
         segments=segments,
+        batches=batches,
+        weights=weights,
+        sample_weight=sample_weight,
     )
     run = mlflow.active_run()
     if run is None:

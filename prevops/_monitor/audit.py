@@ -1,6 +1,6 @@
-"""Draw a batch's audit sample, and measure what its labels show when they come back."""
+"""Draw a sample of a batch to be labelled."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from hashlib import blake2b
 
 import numpy as np
@@ -10,20 +10,11 @@ from prevops._base import ConfigError, Integers, InvalidBatch
 from prevops._config import Config, LabelSettings
 from prevops._estimation import Estimate, Validation
 from prevops._export import check_destination, write_sheet
-from prevops._join import clean_ids, join_labels, label_path, read_sheet, repeated
-from prevops._labels import SMALLEST_DRAW, Audit, Plan, audit_labels, draw, foresee, plan_audit
+from prevops._join import clean_ids, label_path, repeated
+from prevops._labels import SMALLEST_DRAW, Plan, draw, foresee, plan_audit
+from prevops._monitor.measure import with_classes
 from prevops._scan import Rows, read_rows
-from prevops._sources import (
-    BatchRef,
-    Pattern,
-    Projection,
-    chunks,
-    column,
-    fill,
-    normal_path,
-    plain,
-    text_of,
-)
+from prevops._sources import BatchRef, Pattern, fill, normal_path, plain, text_of
 
 LARGEST_DRAW = 100_000
 
@@ -34,8 +25,9 @@ class Drawn:
 
     path: str
     size: int
-    foreseen: Estimate  # if the labels fall as the model expects
-    with_more: Estimate  # the same with four times as many
+    rows: int
+    foreseen: Estimate | None  # if the labels fall as the model expects
+    with_more: Estimate | None  # the same with four times as many
 
 
 def labels_of(config: Config) -> LabelSettings:
@@ -47,10 +39,6 @@ def labels_of(config: Config) -> LabelSettings:
     return config.labels
 
 
-def positive_class(config: Config, validation: Validation) -> str | None:
-    return config.source.positive or validation.pos_label
-
-
 def draw_audit(
     config: Config, batch: BatchRef, validation: Validation, *, size: int, output: str | None = None
 ) -> Drawn:
@@ -58,6 +46,10 @@ def draw_audit(
     labels = labels_of(config)
     if not SMALLEST_DRAW <= size <= LARGEST_DRAW:
         raise ConfigError(f"--size is {size:,}. Draw {SMALLEST_DRAW} to {LARGEST_DRAW:,} rows.")
+    if not output and not labels.is_per_batch:
+        raise ConfigError(
+            "The labels of all batches are in one place, so name a sheet with --output."
+        )
     path = normal_path(fill(output, batch.name)) if output else label_path(labels, batch.name)
     if config.source.path and Pattern(config.source.path).holds(path):
         raise ConfigError(
@@ -66,54 +58,34 @@ def draw_audit(
     given = _given_columns(config, labels)
     check_destination(path, given, labels.label)
 
-    rows = read_rows(config.source, batch, given)
+    rows = read_rows(with_classes(config.source, validation), batch, given)
     ids = clean_ids(rows.table[labels.id])
     _check_ids(ids, labels, batch)
-    plan = _plan(rows, validation)
+    plan = None if validation.multiclass else _plan(rows, validation)
     lots, places = _lots(batch.name, ids)
-    chosen = draw(plan, size, lots)
+    chosen = draw(plan, size, lots) if plan else np.argsort(lots)[:size]
     chosen = chosen[np.argsort(places[chosen])]
     shown = (text_of(rows.table[name].take(chosen)).fill_null("") for name in given[1:])
     cells = zip(*(texts.to_pylist() for texts in (ids.take(chosen), *shown)), strict=True)
 
     check_destination(path, given, labels.label)  # a large batch takes long to read
     write_sheet(path, [(*given, labels.label), *((*row, "") for row in cells)])
-    return Drawn(path, len(chosen), foresee(plan, size), foresee(plan, 4 * size))
-
-
-def measure_audit(config: Config, batch: BatchRef, validation: Validation) -> Audit:
-    """Labels that cannot be used give a problem, not an error: the batch itself is still good."""
-    labels = labels_of(config)
-    path = label_path(labels, batch.name)
-
-    def all_ids() -> pa.Array:
-        read = chunks(config.source, batch, Projection.of(labels.id))
-        return pa.concat_arrays([clean_ids(column(chunk, labels.id)) for chunk in read])
-
-    try:
-        sheet = read_sheet(labels, path, positive_class(config, validation))
-        if not len(sheet.ids):
-            return Audit()
-        rows = read_rows(config.source, batch, [labels.id])
-        ids = clean_ids(rows.table[labels.id])
-        joined, warnings = join_labels(sheet.rows, sheet.ids, sheet.labels, ids, all_ids)
-    except InvalidBatch as error:
-        return Audit(problem=str(error))
-    audit = audit_labels(_plan(rows, validation), joined)
-    if audit.estimate is None:
-        return replace(audit, problem=f"{path}: {audit.problem}")
-    warnings = (*audit.estimate.warnings, *sheet.warnings, *warnings)
-    if sheet.blank and len(sheet.ids) + sheet.blank < len(ids):
-        warnings += (
-            f"{sheet.blank:,} of the audit's {len(sheet.ids) + sheet.blank:,} rows have no label. "
-            "That is harmless unless they were skipped for being hard, or for their answer.",
-        )
-    return replace(audit, estimate=replace(audit.estimate, warnings=warnings))
+    foreseen = (foresee(plan, size), foresee(plan, 4 * size)) if plan else (None, None)
+    return Drawn(path, len(chosen), len(ids), *foreseen)
 
 
 def _given_columns(config: Config, labels: LabelSettings) -> list[str]:
     """The columns that the sheet comes with."""
-    answers = {plain(n) for n in (config.source.score, config.source.prediction, labels.label) if n}
+    answers = {
+        plain(n)
+        for n in (
+            config.source.score,
+            *dict(config.source.class_scores).values(),
+            config.source.prediction,
+            labels.label,
+        )
+        if n
+    }
     for name in labels.show:
         if plain(name) in answers:
             raise ConfigError(

@@ -61,7 +61,7 @@ def commit(
 
 def _recomputed(state: State, record: Record) -> Alerts:
     """A backfill with a mended config ends an alert on the fit, with no message."""
-    fits = record.result and record.result.whole.estimate.fits is not False
+    fits = record.result and not record.result.whole.fit_worse
     if fits and state.is_newest(record.batch, record.time):
         return replace(state.alerts, misfit=False, misfit_known=False, against=0)
     return state.alerts
@@ -80,6 +80,8 @@ def _due(
         alerts, notifications = after_batch(alerts, result, monitor.config.drift.settings())
     else:
         known = accepted_since or bool(before and before.drifted) or _was_accepted(state, record)
+        place = state.place(record.batch, record.time)
+        known |= any(filed.status == "drifted" for filed in state.valid[place - 1 : place])
         notifications = after_late_batch(alerts, result, known)
     audit, old_audit = record.audit, old.audit if old else None
     if audit and audit.problem and audit.problem != (old_audit and old_audit.problem):

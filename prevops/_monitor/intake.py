@@ -2,19 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cache, partial
 
-from prevops._alerts import MAX_DETAIL, READ_AGAIN, READ_LAST, Entry, Notification, RecordRef
+from prevops._alerts import MAX_DETAIL, READ_AGAIN, READ_LAST, Entry, Notification, RecordRef, State
 from prevops._base import ConfigError, InputError, InvalidBatch, digest, log, timed_out
-from prevops._config import Config, scrub
+from prevops._config import scrub
 from prevops._monitor.commit import commit
-from prevops._monitor.labels import audited
+from prevops._monitor.labels import labelled
 from prevops._monitor.measure import (
     UnknownVersion,
     Unreadable,
     earlier_records,
-    judged,
+    estimated,
     models_of,
-    refuse_other_class,
+    tested,
+    with_classes,
 )
 from prevops._monitor.monitor import Monitor, now
 from prevops._monitor.provenance import as_read, claim_source, config_for, is_copy, version_to_keep
@@ -23,20 +25,21 @@ from prevops._sources import BatchRef
 from prevops._store import Record
 
 
-def needs_work(monitor: Monitor, batch: BatchRef, labels: str | None) -> bool:
+def needs_work(monitor: Monitor, batch: BatchRef, labels: Mapping[str, str] | None) -> bool:
+    """`labels` has the etag of each batch that has labels. It is None where those are not known."""
     filed = monitor.store.state.filed.get(batch.name)
     if filed is None:
         return True
     if filed.status == "invalid":
         return filed.etag != _with_config(monitor, batch.etag)
-    return filed.etag != batch.etag or filed.copy_due or _are_new(monitor, labels, filed.labels)
+    return filed.etag != batch.etag or filed.copy_due or _are_new(monitor, labels, filed)
 
 
 def take_in(
     monitor: Monitor,
     batch: BatchRef,
     batches: Mapping[str, BatchRef],
-    labels: str | None,
+    labels: Mapping[str, str] | None,
     *,
     backfill: bool,
 ) -> None:
@@ -47,17 +50,22 @@ def take_in(
             return
 
 
-def _attempt(monitor: Monitor, batch: BatchRef, labels: str | None, backfill: bool) -> bool:
-    filed = monitor.store.state.filed.get(batch.name)
-    old = monitor.store.record_of(batch.name)
+def _attempt(
+    monitor: Monitor, batch: BatchRef, labels: Mapping[str, str] | None, backfill: bool
+) -> bool:
+    state = monitor.store.state
+    filed, old = state.filed.get(batch.name), monitor.store.record_of(batch.name)
     monitor.unread.pop(batch.name, None)
-    config, etag, notifications = monitor.config, batch.etag, []
+    earlier = cache(partial(earlier_records, monitor.store, batch.name, batch.time))
+    config, etag, notifications, scanned = monitor.config, batch.etag, [], None
     try:
         config = config_for(monitor, batch)
         if filed and old and not backfill and _stands(monitor, batch, filed, old):
             record = old
         else:
-            record = _measured(monitor, config, batch)
+            found = monitor.scan(config, batch)
+            record = estimated(config, found, earlier(), now(), accept=_is_accepted(state, batch))
+            scanned = found
     except Unreadable as error:
         monitor.unread[batch.name] = error
         etag = READ_LAST if timed_out(error) else READ_AGAIN
@@ -71,20 +79,27 @@ def _attempt(monitor: Monitor, batch: BatchRef, labels: str | None, backfill: bo
         record = _invalid(batch, filed, error)
         passing = isinstance(error, UnknownVersion)
         etag = "unknown version" if passing else _with_config(monitor, batch.etag)
-
     was_read = batch.name not in monitor.unread
-    seen = filed.labels if filed and record is old else None
-    if was_read and record.result and labels and _are_new(monitor, labels, seen):
-        try:
-            record = audited(monitor, batch, record)
-            seen = _with_config(monitor, labels) if record.label_problems else labels
-        except Unreadable as error:
-            monitor.problems.append(error)
-            notifications += (
-                [] if seen == READ_AGAIN else [Notification("labels", batch.name, _detail(error))]
-            )
-            seen = READ_AGAIN
-
+    kept = filed if record is old else None
+    seen, due = (kept.labels, kept.labels_due) if kept else (None, None)
+    has_changed = bool(kept and kept.labels and kept.etag != etag)  # its ids may have
+    if was_read and record.result and labels is not None:
+        present = labels.get(batch.name)
+        if has_changed or (_are_new(monitor, labels, kept) if kept else present):
+            try:
+                record, due = labelled(monitor, batch, record, earlier(), has_labels=bool(present))
+                seen = (
+                    _with_config(monitor, present) if present and record.label_problems else present
+                )
+            except Unreadable as error:
+                monitor.problems.append(error)
+                if seen != READ_AGAIN:
+                    notifications.append(Notification("labels", batch.name, _detail(error)))
+                seen = READ_AGAIN
+    if record.result and record != old:
+        record = tested(config, record, earlier(), old)
+    if scanned:
+        record = rescaled(config, scanned, record, monitor.copies)
     unwritten = monitor.copies.failed.get(batch.name)
     if unwritten and not _copies_were_failing(monitor, batch):
         notifications.append(Notification("copy", batch.name, _detail(unwritten)))
@@ -95,6 +110,7 @@ def _attempt(monitor: Monitor, batch: BatchRef, labels: str | None, backfill: bo
         status=record.status,
         etag=etag,
         labels=seen,
+        labels_due=due,
         accepted=record.accepted,
         model=version_to_keep(monitor, config, record) if was_read or not filed else filed.model,
         copy_due=bool(unwritten),
@@ -116,17 +132,12 @@ def _stands(monitor: Monitor, batch: BatchRef, filed: RecordRef, old: Record) ->
     return True
 
 
-def _measured(monitor: Monitor, config: Config, batch: BatchRef) -> Record:
-    state = monitor.store.state
+def _is_accepted(state: State, batch: BatchRef) -> bool:
+    """Whether it is the first batch after `prevops accept`."""
     filed = state.filed.get(batch.name)
-    scanned = monitor.scan(config, batch)
-    refuse_other_class(config, scanned)
-    never_judged = filed is None or filed.status == "invalid"
-    first = state.accept_pending and never_judged and state.is_newest(batch.name, batch.time)
-    earlier = earlier_records(monitor.store, batch.name, batch.time)
-    accept = first or bool(filed and filed.accepted)
-    record = judged(config, scanned, earlier, now(), accept=accept)
-    return rescaled(config, scanned, record, monitor.copies)
+    is_new = filed is None or filed.status == "invalid"
+    is_first = state.accept_pending and is_new and state.is_newest(batch.name, batch.time)
+    return is_first or bool(filed and filed.accepted)
 
 
 def _invalid(batch: BatchRef, filed: RecordRef | None, error: InvalidBatch) -> Record:
@@ -147,14 +158,19 @@ def _copies_were_failing(monitor: Monitor, batch: BatchRef) -> bool:
     return any(filed.copy_due for filed in state.valid[max(0, place - 1) : place + 1])
 
 
-def _are_new(monitor: Monitor, labels: str | None, seen: str | None) -> bool:
-    return labels is not None and labels != seen and _with_config(monitor, labels) != seen
+def _are_new(monitor: Monitor, labels: Mapping[str, str] | None, filed: RecordRef) -> bool:
+    if labels is None:
+        return False
+    present = labels.get(filed.batch)
+    if present != filed.labels:
+        return not present or _with_config(monitor, present) != filed.labels
+    return bool(filed.labels_due and filed.labels_due <= now())
 
 
 def _with_config(monitor: Monitor, etag: str) -> str:
-    """The stamp of what could not be used, since the mending may be in the config."""
+    """The etag of what could not be used, since the mending may be in the config."""
     sections = {"source", "segments", "model", "labels"}
-    return digest([etag, monitor.config.model_dump(mode="json", include=sections)])
+    return "!" + digest([etag, monitor.config.model_dump(mode="json", include=sections)])
 
 
 def renew_rescaled(monitor: Monitor, batch: BatchRef, record: Record) -> None:
@@ -164,8 +180,9 @@ def renew_rescaled(monitor: Monitor, batch: BatchRef, record: Record) -> None:
         return
     try:
         models = models_of(record, monitor.find_model)
-        shifts = rescalers(config, models, record.rescaled.rate)
+        shifts = rescalers(config, models, record.rescaled.rate, record.rescaled.class_rates)
     except (ConfigError, InputError) as error:
         log().warning("The rescaled copy of batch %s was left as it is. %s", batch.name, error)
     else:
-        monitor.copies.write(config, batch, shifts)
+        source = with_classes(config.source, next(iter(models.values())).validation)
+        monitor.copies.write(config, source, batch, shifts)

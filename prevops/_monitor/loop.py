@@ -1,12 +1,12 @@
 """The one loop over batches, which runs, backfills, dry runs and `track` all go through."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from prevops._alerts import ALARMS, READ_LAST, Notification
+from prevops._alerts import ALARMS, READ_LAST, Entry, Notification
 from prevops._base import (
     InvalidBatch,
     MlflowDown,
@@ -18,10 +18,10 @@ from prevops._base import (
 )
 from prevops._config import Config
 from prevops._export import check_output
-from prevops._join import label_etags
 from prevops._monitor.backfill import BatchRange
 from prevops._monitor.guard import guarded
 from prevops._monitor.intake import needs_work, take_in
+from prevops._monitor.labels import label_etags
 from prevops._monitor.monitor import Monitor, now
 from prevops._monitor.provenance import OtherSource, claim_source
 from prevops._sources import BatchRef, Listing, find_batches
@@ -78,15 +78,15 @@ def record_batches(
     monitor: Monitor, attempt: Steps, backfill: BatchRange | None = None
 ) -> Listing | None:
     """Record each batch that is new or has changed. Returns the listing, if there was one."""
-    config = monitor.config
     monitor.chosen_model = backfill.model if backfill else None
     found: Listing | None = attempt("find batches", partial(_find, monitor))
     if found is None:
         return None
     batches = {batch.name: batch for batch in found.ready}
-    labels: dict[str, str] = {}
-    if config.labels and batches:
-        labels = attempt("find labels", partial(label_etags, config.labels)) or {}
+    labels = version = None
+    if monitor.labels and batches:
+        find = partial(label_etags, monitor, found.ready)
+        labels, version = attempt("find labels", find) or (None, None)
     due = _due(monitor, batches, labels, backfill)
     size = 1 if len(due) <= _BATCHES_PER_STEP else _BATCHES_PER_STEP
     failed_before = len(attempt.errors)
@@ -98,6 +98,10 @@ def record_batches(
     if len(due) > 1 and all(b.name in monitor.unread for b in (*due, found.ready[-1])):
         cause = monitor.unread[due[-1].name]
         attempt.errors.append(Unavailable(f"No batch could be read. {cause}"))
+    is_held = any(name in monitor.store.state.filed for name, _ in found.waiting)
+    if version and not (backfill or attempt.errors or monitor.unread or is_held):
+        entry = Entry(at=now(), label_version=version)
+        attempt("record labels", partial(monitor.store.append, entry))
     return found
 
 
@@ -140,7 +144,7 @@ def directly(name: str, work: Callable[[], Any]) -> Any:
 def _due(
     monitor: Monitor,
     batches: dict[str, BatchRef],
-    labels: dict[str, str],
+    labels: Mapping[str, str] | None,
     backfill: BatchRange | None,
 ) -> list[BatchRef]:
     if backfill:
@@ -149,7 +153,7 @@ def _due(
             log().warning("No batch lies in that range.")
         return due
     hung = {f.batch for f in monitor.store.state.filed.values() if f.etag == READ_LAST}
-    due = [b for b in batches.values() if needs_work(monitor, b, labels.get(b.name))]
+    due = [b for b in batches.values() if needs_work(monitor, b, labels)]
     return sorted(due, key=lambda batch: batch.name in hung)
 
 
@@ -157,7 +161,7 @@ def _record(
     monitor: Monitor,
     group: list[BatchRef],
     batches: dict[str, BatchRef],
-    labels: dict[str, str],
+    labels: Mapping[str, str] | None,
     backfill: bool,
 ) -> None:
     for batch in group:
@@ -166,7 +170,7 @@ def _record(
         ]
         if len(hung) > 1:  # the next run starts with the batches that are left
             raise TimedOut(f"Reading timed out twice, so the run stopped. {hung[-1]}")
-        take_in(monitor, batch, batches, labels.get(batch.name), backfill=backfill)
+        take_in(monitor, batch, batches, labels, backfill=backfill)
 
 
 def invalid_batches(records: list[Record]) -> InvalidBatch | None:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import tempfile
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from prevops._base import PrevopsError
+from prevops._base import PrevopsError, digest
 from prevops._config import Config
+from prevops._join import LabelSource, label_source
 from prevops._models import FindModel
 from prevops._monitor.measure import Scanned, scan
 from prevops._monitor.rescaled import Copies
-from prevops._sources import BatchRef, Source
+from prevops._sources import BatchRef, Source, source_for
 from prevops._store import Record, Store
 
 if TYPE_CHECKING:
@@ -24,6 +27,7 @@ class Monitor:
     source: Source
     store: Store
     find_model: FindModel
+    labels: LabelSource | None = None
     location: str = ""  # of the source
     chosen_model: str | None = None  # a backfill's, for every batch
     copies: Copies = field(default_factory=Copies)
@@ -54,3 +58,22 @@ class Monitor:
 
 def now() -> datetime:
     return datetime.now(UTC).replace(microsecond=0)
+
+
+def memo(config: Config, name: str) -> Path:
+    """A file for what this machine remembers. Losing it costs at most a repeated message."""
+    key = digest([config.mlflow.tracking_uri, config.name, str(Path("~").expanduser())])
+    folder = Path(tempfile.gettempdir(), f"prevops-{key}")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    return folder / name
+
+
+def monitor_on(config: Config, store: Store, find_model: FindModel) -> Monitor:
+    """With the source and the labels that the config names."""
+
+    def cache() -> Path:
+        (folder := memo(config, "ids")).mkdir(exist_ok=True)
+        return folder
+
+    labels = label_source(config.labels, cache) if config.labels else None
+    return Monitor(config, source_for(config.source), store, find_model, labels)

@@ -1,7 +1,6 @@
 """Which notifications are due, and their delivery: take the lease, send, record the send."""
 
 import json
-import tempfile
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -27,7 +26,7 @@ from prevops._alerts import (
 )
 from prevops._base import PrevopsError, digest, log
 from prevops._config import Config, Slack, scrub
-from prevops._monitor.monitor import Monitor, now
+from prevops._monitor.monitor import Monitor, memo, now
 from prevops._monitor.reports import addresses, chart
 from prevops._notify import LONGEST_SEND, compose, lead_of, secret_of, send, upload_chart
 
@@ -222,14 +221,6 @@ def _add_chart(monitor: Monitor, slack: Slack, thread: str) -> None:
         upload_chart(slack, thread, chart(monitor))
     except Exception as error:  # the alert is out, and nothing may undo that
         log().warning("The chart was not added to the Slack thread: %s", scrub(error))
-
-
-def memo(config: Config, name: str) -> Path:
-    """A file for what this machine remembers. Losing it costs at most a repeated message."""
-    key = digest([config.mlflow.tracking_uri, config.name, str(Path("~").expanduser())])
-    folder = Path(tempfile.gettempdir(), f"prevops-{key}")
-    folder.mkdir(mode=0o700, exist_ok=True)
-    return folder / name
 
 
 @contextmanager

@@ -6,6 +6,7 @@ An alias moves on, and a batch keeps its version.
 
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import Any
 
 from prevops._alerts import Entry, RecordRef
 from prevops._base import ConfigError, InvalidBatch, log
@@ -114,6 +115,10 @@ def is_copy(monitor: Monitor, batch: BatchRef, record: Record) -> bool:
 
 def as_read(config: Config, record: Record) -> Config:
     """The config, with the columns that the record was made from."""
-    keys = {k: tuple(v) if isinstance(v, list) else v for k, v in record.source.items()}
+    keys = {"weight": None, "class_scores": ()} | {k: _tuples(v) for k, v in record.source.items()}
     source = config.source.model_copy(update=keys)
     return config.model_copy(update={"source": source, "segments": record.segments})
+
+
+def _tuples(value: Any) -> Any:
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value

@@ -19,11 +19,11 @@ from prevops._models import answering, connect, model_finder
 from prevops._monitor.backfill import BatchRange
 from prevops._monitor.guard import guarded
 from prevops._monitor.loop import Outcome, Step, Steps, directly, outcome_of, record_batches
-from prevops._monitor.monitor import Monitor, now
+from prevops._monitor.monitor import Monitor, monitor_on, now
 from prevops._monitor.notify import notify, notify_of_reports, notify_without_ledger
 from prevops._monitor.reports import addresses, log_charts, log_reports, summarise
 from prevops._reports import batch_note
-from prevops._sources import BatchRef, source_for
+from prevops._sources import BatchRef
 from prevops._store import Ledger, MemoryStore, open_ledger, settle_all, update_timeline
 
 # Runs a named piece of work and returns its result. It may call the work again after a fault.
@@ -51,7 +51,7 @@ def dry_run(config: Config) -> Outcome:
         update={"rescaled": config.rescaled.model_copy(update={"path": None})}
     )
     find_model = model_finder(connect(config.mlflow.tracking_uri), config.model)
-    monitor = Monitor(config, source_for(config.source), MemoryStore(), find_model)
+    monitor = monitor_on(config, MemoryStore(), find_model)
     attempt = _steps(config, directly)
     record_batches(monitor, attempt)
     return outcome_of(monitor, attempt)
@@ -67,7 +67,7 @@ def open_monitor(config: Config) -> Monitor:
 def monitor_of(config: Config, ledger: Ledger) -> Monitor:
     ledger.describe = batch_note
     find_model = model_finder(ledger.client, config.model)
-    return Monitor(config, source_for(config.source), ledger, find_model)
+    return monitor_on(config, ledger, find_model)
 
 
 def _steps(config: Config, step: Step) -> Steps:

@@ -17,19 +17,23 @@ COLUMNS = (
     "batch", "segment", "rows", "prevalence", "low", "high", "apparent", "method", "status",
     "fits", "warnings", "time", "segment_column", "segment_value", "rogan_gladen", "expected",
     "expected_low", "expected_high", "rule", "since", "rate_since", "cause_rank", "within", "mix",
-    "audited", "audited_low", "audited_high",
+    "audited", "audited_low", "audited_high", "first_prevalence", "first_low", "first_high",
+    "precision", "missed", "class_name",
 )  # fmt: skip
 _TEXT = ("batch", "segment", "method", "status", "time", "segment_column", "segment_value",
-         "rule", "since")  # fmt: skip
+         "rule", "since", "class_name")  # fmt: skip
 
 
 def result_rows(result: DriftResult) -> list[dict[str, Any]]:
     """One for the whole batch, then one for each segment. All values are JSON's."""
-    ranked = {cause.segment: (rank, cause) for rank, cause in enumerate(result.causes, 1)}
+    ranked = {
+        (cause.segment, cause.class_name): (rank, cause)
+        for rank, cause in enumerate(result.causes, 1)
+    }
     return [
         _blank(result.batch, result.time)
         | _cells(row)
-        | (_cause_cells(*ranked[row.segment]) if row.segment in ranked else {})
+        | (_cause_cells(*ranked[row.key]) if row.key in ranked else {})
         for row in result.rows
     ]
 
@@ -65,9 +69,13 @@ def _cells(row: SegmentResult) -> dict[str, Any]:
         "method": best.method,
         "status": row.status,
         "fits": row.estimate.fits,
-        "warnings": list(dict.fromkeys(row.estimate.warnings + best.warnings)),
+        "warnings": list(row.warnings),
         "rogan_gladen": row.rogan_gladen,
+        "precision": best.precision,
+        "missed": best.missed,
+        "class_name": row.class_name,
     }
+    cells |= zip(("first_prevalence", "first_low", "first_high"), row.first_reported, strict=True)
     if segment:
         cells |= {"segment": str(segment), "segment_column": segment.column}
         cells |= {"segment_value": segment.value}

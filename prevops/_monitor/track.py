@@ -2,48 +2,66 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta
+from bisect import bisect_right
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from prevops._base import (
+    ConfigError,
     InputError,
-    are_counters,
-    as_categories,
+    Period,
+    as_count,
     as_counts,
+    as_frame_of,
     as_scores,
     as_share,
-    batch_order,
-    batch_time,
+    as_weights,
 )
-from prevops._config import Config, Drift, Model, SourceSettings
-from prevops._drift import DriftSettings
+from prevops._config import Config, Drift, LabelSettings, Model, SourceSettings, parse_duration
+from prevops._drift import DriftSettings, as_true_labels
 from prevops._estimation import Validation, as_validation
+from prevops._join import Joined, LabelSource
 from prevops._models import ResolvedModel
+from prevops._monitor.frames import (
+    LABEL,
+    WEIGHT,
+    Group,
+    categories_of,
+    column_of,
+    groups_of,
+    in_periods,
+    score_columns,
+)
 from prevops._monitor.loop import Steps, directly, record_batches
 from prevops._monitor.monitor import Monitor
 from prevops._monitor.table import as_frame, invalid_row, result_rows
-from prevops._sources import FrameBatch, FrameSource
+from prevops._scan import Rows
+from prevops._sources import BatchRef, FrameBatch, FrameSource
 from prevops._store import MemoryStore, Record
 
-_MAX_ONE_ROW_BATCHES = 1_000
-_SCORE = "prevops.score"  # apart from any segment's name
-
-Positions = NDArray[np.intp]
+_MAX_ONE_ROW_BATCHES = 100
 
 
-@dataclass(frozen=True)
-class _Batch:
-    value: Any  # as the frame has it
-    name: str
-    time: datetime | None
-    rows: Positions
+@dataclass
+class _FrameLabels(LabelSource):
+    """The frame's own label column, of which only the first batches' labels are known yet."""
+
+    known: int = 0
+
+    def etags(self, config: Config, batches: Sequence[BatchRef]) -> dict[str, str]:
+        return {batch.name: "known" for batch in batches if int(batch.name) < self.known}
+
+    def join(self, config: Config, batch: BatchRef, rows: Rows, validation: Validation) -> Joined:
+        labels, probabilities = (
+            np.asarray(rows.table[LABEL].combine_chunks().flatten()).reshape(-1, 2).T
+        )
+        return Joined(labels, probabilities=probabilities)
 
 
 def track(
@@ -51,21 +69,27 @@ def track(
     validation: Validation,
     *,
     batch: str = "day",
-    score: str = "score",
+    score: str | Mapping[Any, str] = "score",
     count: str | None = None,
     segment: str | Sequence[str] | None = None,
     max_missing: float = 0.05,
     baseline_batches: int = DriftSettings.baseline_batches,
     min_change: float = DriftSettings.min_change,
     limits: Sequence[float | None] | None = None,
+    period: Period | None = None,
+    weight: str | None = None,
+    label: str | None = None,
+    label_delay: int | str | timedelta = 0,
+    label_probability: str | None = None,
 ) -> pd.DataFrame:
-    """Estimate each batch's prevalence and judge it from earlier batches, as the monitor does.
+    """Estimate each batch's prevalence and test it against earlier batches, as the monitor does.
 
     Args:
-        frame: The scored rows of all batches, in any order.
+        frame: The scored rows of all batches, in any order: a pandas, Polars or Arrow frame.
         validation: How the model did on labelled rows.
         batch: The column of dates, times, names or numbers. Each distinct value is one batch.
-        score: The column of the positive class's probability, or of predictions of 0 and 1.
+        score: The column of the positive class's probability, or of predicted labels. With several
+            classes, it may be a mapping from each class to the column of its scores.
         count: The column that says how many rows each line stands for.
         segment: A column, or several, each of whose values is also tracked on its own.
             Where a batch has more than 200 values, the smaller segments are pooled.
@@ -73,10 +97,17 @@ def track(
         baseline_batches: How many batches to learn the normal rate from. 0 leaves only `limits`.
         min_change: The smallest move that alerts, relative to the normal rate.
         limits: Also alert when the whole interval lies outside these two rates. One may be None.
+        period: Group the times in `batch` by `hour`, `day`, `week` or `month`, in UTC.
+        weight: The column of amounts or impressions, for a rate by those and not by rows.
+        label: The column of true labels, which is empty where a row's is unknown.
+        label_delay: How many batches, or how long such as "30d", until a batch's labels are known
+            and final. No result uses a label before that, so a labelled history is a backtest.
+        label_probability: The column of each row's chance of being labelled.
 
     Returns:
-        A row for each batch and segment, oldest first. `segment` is None for the whole batch.
-        `status` is `learning`, `stable`, `drifted`, `inconclusive` or `invalid`.
+        A row for each batch, segment and class, oldest first. `segment` is None for the whole
+        batch. `prevalence` is the best estimate by the last batch, and `first_prevalence` the one
+        made when its own batch arrived.
 
     Example:
         >>> flagged = [1300, 1330, 1280, 1310, 1290, 2050]
@@ -86,129 +117,111 @@ def track(
         >>> track(frame, validation, count="n").status.tolist()[-2:]
         ['learning', 'drifted']
     """
-    validation = as_validation(validation)
+    validation, frame = as_validation(validation), as_frame_of(frame)
     settings = DriftSettings(
         baseline_batches=baseline_batches, min_change=min_change, limits=limits
     )
-    max_missing = as_share(max_missing, "max_missing")
     if not isinstance(frame, pd.DataFrame):
-        raise InputError(f"frame is a {type(frame).__name__}. Pass a pandas DataFrame.")
-    scores = as_scores(_column(frame, score, "score"), f"frame[{score!r}]", allow_missing=True)
-    counts = None
-    if count is not None:
-        counts = as_counts(_column(frame, count, "count"), len(frame), f"frame[{count!r}]")
-    batches = _batches(_column(frame, batch, "batch"))
-    if count is None and len(batches) > max(_MAX_ONE_ROW_BATCHES, len(frame) / 2):
         raise InputError(
-            f"frame[{batch!r}] has {len(batches):,} different values in {len(frame):,} rows, and "
-            "each would be a batch. Round times to the batch, as with .dt.floor('D')."
+            f"frame is a {type(frame).__name__}. Pass a pandas, Polars or Arrow frame."
         )
-    names = list(segment) if pd.api.types.is_list_like(segment) else [segment]  # type: ignore[arg-type]
+    columns, keys = score_columns(frame, score, validation)
+    rows, counts = len(frame), None
+    if count is not None:
+        counts = as_counts(column_of(frame, count, "count"), rows, f"frame[{count!r}]")
+    if weight is not None:
+        columns[WEIGHT] = as_weights(column_of(frame, weight, "weight"), rows, f"frame[{weight!r}]")
+        keys["weight"] = WEIGHT
+    batches = groups_of(in_periods(column_of(frame, batch, "batch"), period))
+    if count is None and len(batches) > max(_MAX_ONE_ROW_BATCHES, rows / 2):
+        raise InputError(
+            f"frame[{batch!r}] has {len(batches):,} different values in {rows:,} rows, and "
+            "each would be a batch. Group times into batches, as with period='day'."
+        )
+    names: Any = segment if pd.api.types.is_list_like(segment) else [segment]
     segments = {
-        str(name): _categories(_column(frame, name, "segment"))
-        for name in names
-        if name is not None
+        str(n): categories_of(column_of(frame, n, "segment")) for n in names if n is not None
     }
-
-    table = pa.table(segments | {_SCORE: scores})
-    source = FrameSource(table, [FrameBatch(b.name, b.time, b.rows) for b in batches], counts)
+    labels = None
+    if label is not None:
+        found = as_true_labels(
+            column_of(frame, label, "label"), rows, validation, f"frame[{label!r}]"
+        )
+        chances = (
+            np.ones(rows)
+            if label_probability is None
+            else column_of(frame, label_probability, "label_probability")
+        )
+        pairs = np.c_[found, as_scores(chances, "label_probability", allow_missing=True)]
+        columns[LABEL] = pa.FixedSizeListArray.from_arrays(pairs.ravel(), 2)
+        final = timedelta() if label_delay else None
+        labels = LabelSettings.model_construct(
+            id=LABEL, probability=label_probability, mature_after=final
+        )
+    elif label_delay or label_probability:
+        raise InputError("label_delay and label_probability need label, the column of true labels.")
     config = Config.model_construct(
         name="track",
         model=Model(uri="validation"),
         source=SourceSettings.model_construct(
-            score=_SCORE, scale="probability", max_missing=max_missing
+            **keys, max_missing=as_share(max_missing, "max_missing")
         ),
         drift=Drift.model_construct(**vars(settings)),
         segments=tuple(segments),
+        labels=labels,
         timeout=timedelta(weeks=1),
     )
-    model = ResolvedModel(uri="validation", validation=validation)
-    monitor = Monitor(config, source, MemoryStore(), lambda *_: model)
-    attempt = Steps(config, directly)
-    record_batches(monitor, attempt)
-    for error in (*attempt.errors, *monitor.unread.values()):
-        raise error
-    return _result(monitor.store.read(list(monitor.store.state.filed.values())), batches)
+    times = [each.time for each in batches]
+    is_timed = sorted(filter(None, times)) == times
+    held = [FrameBatch(b.name, b.time if is_timed else None, b.rows) for b in batches]
+    source = FrameSource(pa.table(segments | columns), held, counts)
+    return _result(_replayed(config, source, validation, label_delay), batches)
 
 
-def _result(records: Sequence[Record], batches: Sequence[_Batch]) -> pd.DataFrame:
+def _replayed(
+    config: Config, source: FrameSource, validation: Validation, delay: Any
+) -> list[Record]:
+    """Run a monitor as each batch arrives, with the labels that are known by then."""
+    model, labels = ResolvedModel(uri="validation", validation=validation), _FrameLabels()
+    monitor = Monitor(
+        config, source, MemoryStore(), lambda *_: model, labels if config.labels else None
+    )
+    arrivals = enumerate(_known(source.held, delay)) if config.labels else [(-1, 0)]
+    for position, known in arrivals:
+        if config.labels:
+            listed = sorted({*range(labels.known, known), position})
+            monitor.source, labels.known = replace(source, listed=listed), known
+        record_batches(monitor, attempt := Steps(config, directly))
+        for error in (*attempt.errors, *monitor.unread.values(), *monitor.problems):
+            raise InputError(str(error)) if isinstance(error, ConfigError) else error
+    return monitor.store.read(list(monitor.store.state.filed.values()))
+
+
+def _known(batches: Sequence[FrameBatch], delay: Any) -> list[int]:
+    """As each batch arrives, how many have their labels."""
+    if not isinstance(delay, str | timedelta):
+        return [max(n + 1 - as_count(delay, "label_delay"), 0) for n in range(len(batches))]
+    times = [batch.time for batch in batches if batch.time]
+    try:
+        duration = parse_duration(delay)
+    except ValueError as error:
+        raise InputError(f"label_delay is {delay!r}: {error}.") from None
+    if not times or duration < timedelta():
+        raise InputError("label_delay as a duration needs dated batches, and cannot be negative.")
+    return [min(bisect_right(times, time - duration), n + 1) for n, time in enumerate(times)]
+
+
+def _result(records: Sequence[Record], batches: Sequence[Group]) -> pd.DataFrame:
     """With each batch called as the frame calls it."""
     rows = []
     for record, batch in zip(records, batches, strict=True):
         problem = (record.problem or "").replace("source.", "")
         own = result_rows(record.result) if record.result else [invalid_row("", None, problem)]
         time = batch.time and batch.time.isoformat()
+        own[0]["warnings"] += record.label_problems
         rows += [row | {"batch": record.batch, "time": time} for row in own]
     result = as_frame(rows)
     values = pd.Series([each.value for each in batches], [record.batch for record in records])
     result["batch"] = values[result["batch"]].array
     result["since"] = pd.Series([values.get(since) for since in result["since"]], dtype=object)
     return result
-
-
-def _column(frame: pd.DataFrame, name: Hashable, argument: str) -> pd.Series:
-    found = list(frame.columns).count(name)
-    if found != 1:
-        held = ", ".join(repr(column) for column in frame.columns[:20]) or "none"
-        raise InputError(
-            f"{argument} is {name!r}, and the frame has {found or 'no'} columns of that name. "
-            f"Its columns are {held}. Pass the name of one as {argument}=."
-        )
-    return frame[name]
-
-
-def _batches(column: pd.Series) -> list[_Batch]:
-    """In time order. Numbers and ordered categories keep their own order."""
-    if column.empty:
-        raise InputError("frame has no rows. Pass the scored rows of at least one batch.")
-    codes, distinct = pd.factorize(column)
-    values = [*distinct, None]  # the code of an empty cell is -1
-    names, merged = as_categories([_name(value) for value in values], "batch")
-    if (nameless := merged[codes] == names.index(None)).any():
-        raise InputError(
-            f"frame[{column.name!r}][{nameless.argmax()}] is empty, as are {nameless.sum():,} in "
-            "all. Give every row a batch, or leave those rows out."
-        )
-    counters = are_counters([name for name in names if name])
-    batches = []
-    for code, rows in _groups(merged[codes]):
-        value, name = values[codes[rows[0]]], str(names[code])
-        batches.append(_Batch(value, name, None if counters else _time(value, name), rows))
-    if isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.ordered:
-        return sorted(batches, key=lambda each: column.cat.categories.get_loc(each.value))
-    if pd.api.types.is_numeric_dtype(column) and not all(each.time for each in batches):
-        ordered = sorted(batches, key=lambda each: each.value)
-        return [_Batch(each.value, each.name, None, each.rows) for each in ordered]
-    return sorted(batches, key=lambda each: batch_order(each.name, each.time))
-
-
-def _name(value: Any) -> Any:
-    return (value.strip() or None) if isinstance(value, str) else value
-
-
-def _time(value: Any, name: str) -> datetime | None:
-    if isinstance(value, pd.Period):
-        value = value.start_time
-    if isinstance(value, date):
-        time = pd.Timestamp(value).to_pydatetime(warn=False)
-        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
-    try:
-        return batch_time(name)
-    except InputError:
-        raise InputError(
-            f"The date in the batch {name!r} does not show which number is the day. Convert the "
-            "column first, as with pandas.to_datetime(column, format='%d/%m/%Y')."
-        ) from None
-
-
-def _categories(column: pd.Series) -> pa.Array:
-    codes, distinct = pd.factorize(column)
-    values, merged = as_categories([*distinct, None], "segment")
-    return pa.array(values, pa.string()).take(merged[codes])
-
-
-def _groups(codes: Positions) -> Iterator[tuple[int, Positions]]:
-    order = np.argsort(codes, kind="stable")
-    for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
-        if len(rows):
-            yield int(codes[rows[0]]), rows

@@ -216,9 +216,7 @@ def facts(record: Record) -> dict[str, str]:
 
 def warnings(record: Record) -> tuple[str, ...]:
     whole = record.result.whole if record.result else None
-    of_estimates = (
-        [w for e in (whole.estimate, whole.audited) if e for w in e.warnings] if whole else []
-    )
+    of_estimates = whole.warnings if whole else ()
     lack = [record.not_rescaled] if record.not_rescaled else []
     return tuple(dict.fromkeys((*of_estimates, *record.warnings, *record.label_problems, *lack)))
 

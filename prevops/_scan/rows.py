@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from prevops._base import Floats, InvalidBatch
+from prevops._base import Floats, Integers, InvalidBatch
 from prevops._config import SourceSettings
 from prevops._scan.checks import check_rows
 from prevops._scan.values import read_whole, settled
@@ -38,6 +38,8 @@ class Rows:
     scores: Floats
     flags: NDArray[np.bool_] | None  # where a prediction column decides them
     table: pa.Table  # the columns asked for, under the names that they were asked by
+    weights: Floats | None = None
+    counts: Integers | None = None
 
 
 def read_rows(
@@ -52,12 +54,16 @@ def _rows(columns: list[str], sample: int | None, source: SourceSettings, batch:
     random = np.random.default_rng(zlib.crc32(batch.name.encode()))
     kept: list[pa.Table] = []
     scored = missing = 0
-    for chunk in chunks(source, batch, Projection.of(source.score, source.prediction, *columns)):
+    for chunk in chunks(source, batch, Projection.of(*source.numbers, source.prediction, *columns)):
         found = read_scores(source, chunk)
         rows = len(found.scores)
-        flags = np.zeros(rows, bool) if found.flags is None else found.flags
-        arrays = [found.scores, flags, random.random(rows), *(column(chunk, n) for n in columns)]
-        table = pa.table(arrays, ["score", "flag", "lot", *map(str, range(len(columns)))])
+        own = {"flag": found.flags, "weight": found.weights, "count": chunk.counts}
+        table = pa.table(
+            {f"score{n}": scores for n, scores in enumerate(np.atleast_2d(found.scores.T))}
+            | {name: values for name, values in own.items() if values is not None}
+            | {"lot": random.random(rows)}
+            | {str(n): column(chunk, name) for n, name in enumerate(columns)}
+        )
         if found.missing is not None:
             table = table.filter(~found.missing)
         scored, missing = scored + len(table), missing + rows - len(table)
@@ -66,12 +72,16 @@ def _rows(columns: list[str], sample: int | None, source: SourceSettings, batch:
             pool = joined(kept)
             lowest_lots = np.argpartition(pool["lot"].to_numpy(), min(sample, len(pool) - 1))
             kept = [pool.take(np.sort(lowest_lots[:sample]))]
-    check_rows(source, origin_of(source, batch), scored, missing)
+    check_rows(source, origin_of(source, batch), scored, 0 if scored else missing)
     table = joined(kept)
+    arrays = {n: table[n].to_numpy() for n in table.column_names if not n.isdigit()}
+    scores = [values for name, values in arrays.items() if name.startswith("score")]
     return Rows(
-        table["score"].to_numpy(),
-        table["flag"].to_numpy() if source.prediction else None,
-        table.drop_columns(["score", "flag", "lot"]).rename_columns(columns),
+        np.column_stack(scores) if scores[1:] else scores[0],
+        arrays.get("flag"),
+        table.drop_columns(list(arrays)).rename_columns(columns),
+        arrays.get("weight"),
+        arrays.get("count"),
     )
 
 

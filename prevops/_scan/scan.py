@@ -84,7 +84,7 @@ def _checked_scans(
         kept = {name: largest_segments(source, batch, name, dask) for name in segments}
         summary = summarize(source, kept)
     advice, found = "", summary.predictions
-    if source.prediction:
+    if source.prediction and not source.classes:
         assumed, source = source, with_negative(source, found, origin)
         if not found.is_exact or _neither(source, found) != _neither(assumed, found):
             summary = summarize(source, kept)
@@ -124,7 +124,7 @@ def _scan(
 ) -> Summary:
     labels = tuple(filter(None, (source.prediction, source.model_version, *segments)))
     number = None if source.score in labels else source.score
-    wanted = Projection.of(source.score, *labels, number=number, labels=labels)
+    wanted = Projection.of(*source.numbers, *labels, number=number, labels=labels)
     tallies: dict[int, Tally] = defaultdict(lambda: Tally(source, cutoffs, segments))
 
     def count(some: Iterable[Load]) -> None:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -27,7 +28,7 @@ from prevops._base import (
 )
 from prevops._config import SourceSettings
 from prevops._scan.values import counts_in
-from prevops._sources import Chunk, column, labels, names, read_scores
+from prevops._sources import Chunk, Scored, column, labels, names, read_scores
 
 _SLOTS = 2 * BINS  # a row's slot is its bin among the unflagged rows or among the flagged ones
 
@@ -75,7 +76,7 @@ class Tally:
     def add(self, chunk: Chunk) -> None:
         if chunk.faults:
             raise InvalidBatch(chunk.faults[0][1])
-        if self._source.prediction:
+        if self._source.prediction and not self._source.classes:
             self._predictions += counts_in(chunk, self._source.prediction)
         for version, rows in by_version(self._source, chunk):
             if version not in self._cutoffs:
@@ -116,6 +117,7 @@ class _Counts:
         self._segments = {name: _SegmentCounts(name, kept) for name, kept in segments.items()}
         self._rows = np.zeros(BINS, np.int64)
         self._flagged = self._missing = 0
+        self._general: BatchSummary | None = None
         self.predicted = np.zeros(BINS, np.int64)
 
     def add(self, source: SourceSettings, chunk: Chunk) -> None:
@@ -126,6 +128,9 @@ class _Counts:
             self._missing += _count(scored.missing, counts)
             counts = None if counts is None else counts[kept]
         scores = scored.scores[kept]
+        if source.classes or source.weight:
+            self._add_slowly(chunk, scored, kept, counts)
+            return
         flags = self._cutoff.flags(scores) if scored.flags is None else scored.flags[kept]
         bins = bin_of(scores, scored.within)
 
@@ -141,11 +146,37 @@ class _Counts:
             slots += bins
             segment.count(slots, counts)
 
+    def _add_slowly(self, chunk: Chunk, scored: Scored, kept: Any, counts: Integers | None) -> None:
+        """Weights and class scores need more than one count for each bin."""
+        scores, weights = scored.scores[kept], scored.weights
+        weights = None if weights is None else weights[kept]
+        if partition := self._cutoff.partition:
+            bins, flags = partition.cells(scores), np.zeros(len(scores), bool)
+        else:
+            bins = bin_of(scores)
+            flags = self._cutoff.flags(scores) if scored.flags is None else scored.flags[kept]
+            self.predicted += 0 if scored.flags is None else _per_bin(bins[flags], None)
+
+        def histogram(rows: Any) -> Histogram:
+            own_counts, own_weights = (None if v is None else v[rows] for v in (counts, weights))
+            return Histogram.of_bins(bins[rows], flags[rows], own_counts, own_weights)
+
+        segments = {}
+        for name, segment in self._segments.items():
+            starts = segment.starts_of_rows(chunk)[kept]
+            for value, start in segment.starts.items():
+                if len(rows := np.flatnonzero(starts == start)):
+                    segments[Segment(name, value)] = histogram(rows)
+        found = BatchSummary(histogram(slice(None)), segments)
+        self._general = self._general + found if self._general else found
+
     def segments(self) -> frozenset[Segment]:
         found = self._segments.items()
         return frozenset(Segment(name, value) for name, one in found for value in one.starts)
 
     def scan(self) -> BatchSummary:
+        if self._general:
+            return replace(self._general, missing=self._missing)
         whole = Histogram.from_dense(self._rows, self._flagged)
         segments = {}
         for name, counts in self._segments.items():

@@ -93,7 +93,7 @@ def largest_segments(
 
 def settled(source: SourceSettings, batch: BatchRef, dask: Dask | None = None) -> SourceSettings:
     """The source with its negative class settled, for a pass that cannot be done again cheaply."""
-    if not source.prediction or source.negative is not None:
+    if not source.prediction or source.negative is not None or source.classes:
         return source
     found = value_counts(source, batch, source.prediction, dask)
     return with_negative(source, found, origin_of(source, batch))

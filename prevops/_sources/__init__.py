@@ -15,6 +15,7 @@ if TYPE_CHECKING:
         Projection,
         Source,
     )
+    from prevops._sources.batch_column import mixed
     from prevops._sources.cells import labels, names, numbers, text_of
     from prevops._sources.columns import NoSuchKey, column, plain, position
     from prevops._sources.files import single_file
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
         pieces,
         source_for,
     )
-    from prevops._sources.scores import NotANumber, read_scores
+    from prevops._sources.scores import NotANumber, Scored, read_scores
     from prevops._sources.storage import filesystem, is_remote, list_files, normal_path, reaching
 else:
     __getattr__ = on_first_use(__file__)

@@ -124,6 +124,10 @@ class Source(ABC):
     def read(self, settings: SourceSettings, batch: BatchRef, wanted: Projection) -> Iterator[Load]:
         """The batch's rows, perhaps with those of other batches that are stored beside them."""
 
+    def everything(self, settings: SourceSettings) -> BatchRef | None:
+        """All rows as one batch, if there are any. Its etag is empty where none is to be had."""
+        return BatchRef("labels", None, "", self)
+
     def count(
         self,
         settings: SourceSettings,
@@ -136,4 +140,4 @@ class Source(ABC):
 
     def place(self, settings: SourceSettings, batch: BatchRef) -> str:
         """What a message calls the whole batch."""
-        return f"{settings.path or settings.table}, batch {batch.name}"
+        return f"{settings.path or settings.delta or settings.table}, batch {batch.name}"

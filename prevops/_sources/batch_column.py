@@ -33,7 +33,7 @@ from prevops._base import (
 )
 from prevops._config import SourceSettings
 from prevops._sources.batch import BatchRef, Chunk, File, FileSlice, Load, Projection, Source
-from prevops._sources.cells import labels, names
+from prevops._sources.cells import labels, names, numbers
 from prevops._sources.columns import column
 from prevops._sources.limits import MAX_BATCHES_IN_COLUMN
 from prevops._sources.listing import Found, growing
@@ -221,7 +221,7 @@ def groups_in_files(
 def _in_file(source: SourceSettings, file: File, segments: Sequence[str]) -> list[Group]:
     labels = tuple(filter(None, (source.prediction, source.model_version, *segments)))
     number = None if source.score in labels else source.score
-    wanted = Projection.of(source.score, *labels, source.batch, number=number)
+    wanted = Projection.of(*source.numbers, *labels, source.batch, number=number)
 
     def summarise(load: Load) -> list[Group]:
         chunk = load()
@@ -242,14 +242,17 @@ def _row_hashes(source: SourceSettings, chunk: Chunk, columns: Sequence[str]) ->
     if source.score:
         scores = written_scores(source, chunk).astype(np.float64)
         hashes = np.where(np.isnan(scores), np.nan, scores).view(np.uint64)  # one NaN of many
+    for name in source.numbers[bool(source.score) :]:
+        values64 = numbers(column(chunk, name)).astype(np.float64)
+        hashes = mixed(hashes) + np.nan_to_num(values64, nan=-1).view(np.uint64)
     for name in columns:
         codes, values = labels(column(chunk, name))
         of_values = [zlib.crc32(repr(value).encode()) for value in names(values)]
-        hashes = _mixed(hashes) + np.array(of_values, np.uint64)[codes]
-    return _mixed(hashes)
+        hashes = mixed(hashes) + np.array(of_values, np.uint64)[codes]
+    return mixed(hashes)
 
 
-def _mixed(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def mixed(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
     for _ in range(2):
         bits = (bits ^ (bits >> np.uint64(32))) * _ODD
     return bits

@@ -46,6 +46,15 @@ class FileSource(Source):
     def read(self, settings: SourceSettings, batch: BatchRef, wanted: Projection) -> Iterator[Load]:
         return (load for part in batch.parts for load in part_loads(settings, part, wanted))
 
+    def everything(self, settings: SourceSettings) -> BatchRef | None:
+        folder = _Folder(settings)
+        for place, cause in (folder.unreadable | folder.damaged).items():
+            raise ConfigError(f"{place}: {cause}.")
+        files = [file for group in folder.batches.values() for file in group]
+        name = normal_path(settings.path or "").rpartition("/")[2].partition(".")[0]
+        parts = tuple(map(FileSlice, files))
+        return BatchRef(name or "file", None, _etag(files), self, parts) if files else None
+
     def place(self, settings: SourceSettings, batch: BatchRef) -> str:
         is_one_file = len(batch.parts) == 1 and not settings.batch
         return batch.parts[0].file.path if is_one_file else super().place(settings, batch)
@@ -63,14 +72,9 @@ def single_file(path: str | os.PathLike[str], **keys: Any) -> tuple[SourceSettin
         problem = error.errors()[0]
         place = ".".join(map(str, ("source", *problem["loc"])))
         raise ConfigError(f"{place}: {problem['msg'].removeprefix('Value error, ')}.") from None
-    folder = _Folder(source)
-    for place, cause in (folder.unreadable | folder.damaged).items():
-        raise ConfigError(f"{place}: {cause}.")
-    files = [file for group in folder.batches.values() for file in group]
-    if not files:
+    if (batch := FILES.everything(source)) is None:
         raise ConfigError(f"{path}: there is no such file. Check the path.")
-    name = normal_path(path).rpartition("/")[2].partition(".")[0] or path
-    return source, BatchRef(name, None, _etag(files), FILES, tuple(map(FileSlice, files)))
+    return source, batch
 
 
 class _Folder:

@@ -26,6 +26,7 @@ class FrameSource(Source):
     table: pa.Table
     held: Sequence[FrameBatch]
     counts: Integers | None = None  # how many rows each line stands for
+    listed: Sequence[int] | None = None  # the positions of the batches to list, if not all
 
     def location(self, settings: SourceSettings) -> str:
         return "a DataFrame"
@@ -37,10 +38,8 @@ class FrameSource(Source):
         segments: Sequence[str],
         recorded: Mapping[str, str],
     ) -> Listing:
-        times = [batch.time for batch in self.held]
-        if sorted(filter(None, times)) != times:
-            times = [None] * len(times)
-        return Listing(tuple(BatchRef(str(n), time, "", self) for n, time in enumerate(times)))
+        listed = range(len(self.held)) if self.listed is None else self.listed
+        return Listing(tuple(BatchRef(str(n), self.held[n].time, "", self) for n in listed))
 
     def read(self, settings: SourceSettings, batch: BatchRef, wanted: Projection) -> Iterator[Load]:
         whole = Chunk(self.table, self.place(settings, batch), counts=self.counts)

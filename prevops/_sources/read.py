@@ -15,6 +15,10 @@ from prevops._sources.formats.detect import read_part, split
 
 
 def source_for(settings: SourceSettings) -> Source:
+    if settings.delta:
+        from prevops._sources.delta import DeltaSource
+
+        return DeltaSource()
     if settings.table:
         from prevops._sources.sql.table import TableSource
 
@@ -35,7 +39,7 @@ def find_batches(
     try:
         return (source or source_for(settings)).batches(settings, now, segments, recorded or {})
     except InputError as error:  # a date that only a setting can settle
-        raise ConfigError(f"{settings.path or settings.table}: {error}") from None
+        raise ConfigError(f"{settings.path or settings.delta or settings.table}: {error}") from None
 
 
 def pieces(batch: BatchRef) -> list[BatchRef]:

@@ -1,14 +1,22 @@
 """A chunk's rows as checked probabilities of the positive class."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from prevops._base import Floats, Integers, InvalidBatch, name_of
+from prevops._base import (
+    CLASS_SUM_ERROR,
+    MAX_WEIGHT,
+    Floats,
+    Integers,
+    InvalidBatch,
+    class_numbers,
+    name_of,
+)
 from prevops._config import SourceSettings
 from prevops._sources.batch import Chunk
 from prevops._sources.cells import UNREADABLE, labels, names, numbers
@@ -29,17 +37,51 @@ class NotANumber(InvalidBatch):
 
 @dataclass(frozen=True)
 class Scored:
-    """One score a row, which is NaN where it is missing."""
+    """Each row's score, class scores or predicted class's number. NaN where it is missing."""
 
     scores: Floats
     flags: NDArray[np.bool_] | None  # where a prediction column decides them
     missing: NDArray[np.bool_] | None  # None where no score is missing
     within: tuple[float, float] = (0.0, 1.0)  # bounds on the scores, as narrow as came for free
+    weights: Floats | None = None
 
 
 def read_scores(source: SourceSettings, chunk: Chunk) -> Scored:
     if chunk.faults:
         raise InvalidBatch(chunk.faults[0][1])
+    scored = _of_classes(source, chunk) if source.classes else _of_positive(source, chunk)
+    if not source.weight:
+        return scored
+    weights = numbers(column(chunk, source.weight), yes_no=False).astype(np.float64)
+    wrong = ~((weights >= 0) & (weights <= MAX_WEIGHT))
+    if (wrong := wrong if scored.missing is None else wrong & ~scored.missing).any():
+        weight = weights[wrong.argmax()]
+        problem = "empty" if np.isnan(weight) else "negative" if weight < 0 else "no finite number"
+        raise InvalidBatch(
+            f"{chunk.place(int(wrong.argmax()))}: the weight in column {source.weight!r} is "
+            f"{problem}. Give every scored row a weight of 0 or more."
+        )
+    return replace(scored, weights=weights)
+
+
+def _of_classes(source: SourceSettings, chunk: Chunk) -> Scored:
+    if source.prediction:
+        codes, values = labels(column(chunk, source.prediction))
+        predicted = class_numbers(names(values), source.classes)[codes]
+        return Scored(predicted, None, np.isnan(predicted))
+    columns = {name_of(name): own for name, own in source.class_scores}
+    each = [source.model_copy(update={"score": columns[name]}) for name in source.classes]
+    scores = np.column_stack([_of_positive(one, chunk).scores for one in each]).astype(np.float64)
+    totals = scores.sum(axis=1)
+    if (wrong := np.abs(totals - 1) > CLASS_SUM_ERROR).any():
+        raise InvalidBatch(
+            f"{chunk.place(int(wrong.argmax()))}: the class scores add up to "
+            f"{totals[wrong.argmax()]:.3g}, and not to 1. Check the columns in source.score."
+        )
+    return Scored(scores / totals[:, None], None, np.isnan(totals))
+
+
+def _of_positive(source: SourceSettings, chunk: Chunk) -> Scored:
     scores = predicted = read_predictions(source, chunk) if source.prediction else None
     extremes = None
     if source.score:

@@ -25,6 +25,7 @@ _PIECE = "prevops.record."
 # Fields whose stored name is another than the code's.
 _STORED_NAMES = {
     "etag": "stamp",
+    "large_misfit": "gross_misfit",
     "lease": "claim",
     "notifications": "notices",
     "observation": "reading",
@@ -60,7 +61,18 @@ def record_from(params: Mapping[str, str]) -> Record:
     packed = "".join(params[f"{_PIECE}{n:03}"] for n in range(count))
     stored = _RECORD.validate_json(zlib.decompress(base64.b64decode(packed)))
     histogram = Histogram.from_dict(stored.histogram) if stored.histogram else None
-    return replace(Record(**vars(stored)), histogram=histogram)
+    record = replace(Record(**vars(stored)), histogram=histogram)
+    return _from_format_1(record) if params[_VERSION] == "1" else record
+
+
+def _from_format_1(record: Record) -> Record:
+    """There, an audit was the reported estimate only where the fit check had failed."""
+    if not record.result or not record.result.whole.audited:
+        return record
+    whole, *segments = record.result.rows
+    combined = whole.audited if whole.estimate.fits is False else None
+    rows = (replace(whole, combined=combined), *segments)
+    return replace(record, result=replace(record.result, rows=rows))
 
 
 def entry_text(entry: Entry, writer: str) -> str:

@@ -35,9 +35,10 @@ class RescaledScores:
     """A summary of the scores after rescaling."""
 
     rate: float  # what they were rescaled to
-    mean: float
-    median: float
-    p95: float
+    mean: float | None = None
+    median: float | None = None
+    p95: float | None = None
+    class_rates: tuple[float, ...] = ()  # with several classes, whose scores are not summarised
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,7 +16,6 @@ from prevops._drift import (
     with_audit,
 )
 from prevops._drift.baseline import needed
-from prevops._drift.noise import Scale
 from prevops._drift.result import Observation
 from prevops._estimation import validation_from_rates
 from tests.drift.monitors import Model, Monitor, learned
@@ -290,12 +289,6 @@ def test_any_stream_gives_finite_bounded_judgements(seed):
     for row in (result.whole for result in monitor.results):
         assert (row.status == "drifted") == (row.change is not None)
         assert not row.expected or 0 <= row.expected.low <= row.expected.rate <= row.expected.high
-
-
-def test_the_scale_has_its_inverse():
-    scale = Scale(np.array([0.05]), np.array([0.01]))
-    for rate in (-0.1, 0.0, 0.05, 0.7, 1.2):
-        assert scale.rate(scale.residual(np.array([rate]))[0]) == pytest.approx(rate, abs=1e-9)
 
 
 def test_the_detectable_change_is_caught_about_four_times_in_five():

@@ -4,9 +4,9 @@ from scipy.stats import chi2
 
 from prevops import Validation, estimate
 from prevops._base import Histogram
-from prevops._estimation import as_validation, check_fit
+from prevops._estimation import as_validation
 from prevops._estimation.calibration import multiply_odds
-from prevops._estimation.fit import Fit
+from prevops._estimation.fit import Fit, check_fit
 from prevops._estimation.mixture import chi_square_tail
 from tests.estimation.simulated import labelled, validated
 

@@ -11,10 +11,9 @@ import pytest
 
 from prevops._base import ConfigError, PrevopsError
 from prevops._config import Config
-from prevops._join import label_etags
 from prevops._labels import Audit
 from prevops._labels.prediction_powered import audit_rows
-from prevops._monitor import draw_audit
+from prevops._monitor import draw_audit, label_etags
 from prevops._monitor.audit import measure_audit
 from prevops._sources import find_batches
 from tests.labels.batches import EVIDENCE, labels_of, scored

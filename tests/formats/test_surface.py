@@ -11,7 +11,8 @@ from prevops._cli.arguments import parser
 from prevops._config import Config
 from prevops._config.load import section_of
 from prevops._drift import Status
-from prevops._estimation import Estimate, Method
+from prevops._estimation import Estimate
+from prevops._estimation.result import Method
 from prevops._monitor import frame_of
 from prevops._store import timeline_metrics
 from tests.formats.test_stored import sample_records

@@ -6,10 +6,10 @@ from scipy.stats import binom, binomtest
 
 import prevops
 from prevops._base import InputError
-from prevops._labels import audit_labels, draw, foresee, plan_audit
+from prevops._labels import draw, foresee, plan_audit
 from prevops._labels.design import allocate
 from prevops._labels.interval import weighted_interval
-from prevops._labels.prediction_powered import audit_rows
+from prevops._labels.prediction_powered import audit_labels, audit_rows
 from tests.labels.batches import EVIDENCE, labels_of, planned, scored, simple, stratified
 
 

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from prevops._labels import Audit, audit_labels, rates_moved
+from prevops._labels import Audit, rates_moved
+from prevops._labels.prediction_powered import audit_labels
 from prevops._labels.result import Stratum
 from tests.labels.batches import (
     EVIDENCE,

@@ -101,7 +101,8 @@ class Database:
 
     def within(self, batch: BatchRef) -> Expression:
         """A range that an index can serve. It may take in rows of other batches too."""
-        assert batch.between is not None
+        if batch.between is None:
+            return sa.true()
         column = self.batch_column()
         least, greatest = batch.between
         if not self.is_sqlite:

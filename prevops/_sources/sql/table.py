@@ -47,6 +47,8 @@ class TableSource(Source):
         labels: Sequence[str],
         cutoffs: Iterable[Cutoff] | None = None,
     ) -> Iterator[Load] | None:
+        if cutoffs is not None and (settings.weight or settings.classes):
+            return None
         return count_table(settings, batch, labels, cutoffs)
 
 
@@ -78,7 +80,13 @@ def _summing(database: Database, segments: Sequence[str]) -> sa.Executable:
     rows = sa.select(
         key.label("batch_key"),
         column.label("stored"),
-        _whole_number(database).label("score"),
+        sum(
+            (
+                _whole_number(database, name) * (2 * n + 1)
+                for n, name in enumerate(source.numbers[1:], 1)
+            ),
+            _whole_number(database, next(iter(source.numbers), None)),
+        ).label("score"),
         *(label.label(f"label_{i}") for i, label in enumerate(labels)),
     ).subquery()
     by = list(rows.c)[3:]
@@ -92,9 +100,8 @@ def _summing(database: Database, segments: Sequence[str]) -> sa.Executable:
     return sa.select(rows.c.batch_key, *ends, *sums, *by).group_by(rows.c.batch_key, *by)
 
 
-def _whole_number(database: Database) -> Expression:
+def _whole_number(database: Database, name: str | None) -> Expression:
     """A score as an integer, since a sum of floats depends on the order of its terms."""
-    name = database.source.score
     if name is None:
         return sa.literal(0)
     cell = database.column(name)

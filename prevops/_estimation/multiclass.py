@@ -1,0 +1,254 @@
+"""Several classes: what validation says of them, and their rates under label shift.
+
+A row's statistic is its calibrated class probabilities. Their mean over a batch is linear in the
+rates, with validation's class means as the coefficients, so all classes are estimated together.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from prevops._base import Floats, Histogram, Partition
+from prevops._estimation.result import MISFIT, Estimate, Estimated, Shift, clipped, normal_quantile
+from prevops._estimation.shrinkage import overdispersion
+
+_PENALTY = 3.0  # on the calibration's departure from the model's own scores
+_PSEUDO_COUNT = 0.25  # of the Dirichlet prior that keeps the rates inside the simplex
+_ROWS_PER_CELL = 10  # that the fit check needs, on average
+_ARRAYS = ("shares", "sizes", "prevalence", "scores")
+
+
+@dataclass(frozen=True, eq=False)
+class Multiclass:
+    """Validation results for several classes. Arrays are by true class first."""
+
+    partition: Partition
+    shares: Floats  # [class, leaf]: how each class's rows are spread
+    sizes: Floats  # the effective number of rows
+    prevalence: Floats
+    scores: Floats  # [leaf, class]: the mean score vector of validation's rows in each leaf
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.partition.classes
+
+    @cached_property
+    def confusion(self) -> Floats:
+        return self.shares.reshape(len(self.names), len(self.names), -1).sum(axis=2)
+
+    @cached_property
+    def _calibration(self) -> Floats:
+        """Multinomial logistic regression on the log scores (Kull and others, 2019)."""
+        from scipy.optimize import minimize
+        from scipy.special import log_softmax
+
+        count, features = len(self.names), _features(self.scores)
+        rows = (self.shares * (self.prevalence * self.sizes.sum())[:, None]).T
+        start = np.eye(count + 1, count)
+        penalty = _PENALTY * np.where(start + (np.arange(count + 1) == count)[:, None], 0.1, count)
+
+        def loss(flat: Floats) -> tuple[float, Floats]:
+            move = flat.reshape(start.shape)
+            logs = log_softmax(features @ (start + move), axis=1)
+            slope = features.T @ (np.exp(logs) * rows.sum(axis=1, keepdims=True) - rows)
+            value = (penalty * move**2).sum() / 2 - (rows * logs).sum()
+            return float(value), (slope + penalty * move).ravel()
+
+        found = minimize(loss, np.zeros(start.size), jac=True, method="L-BFGS-B")
+        return start + found.x.reshape(start.shape)
+
+    def calibrated(self, scores: Floats, rates: Floats | None = None) -> Floats:
+        """Each row's class probabilities at these rates, or else at validation's."""
+        from scipy.special import softmax
+
+        shift = 0 if rates is None else np.log(np.maximum(rates, 1e-4) / self.prevalence)
+        return softmax(_features(scores) @ self._calibration + shift, axis=1)
+
+    @cached_property
+    def indistinct(self) -> list[tuple[str, str]]:
+        """The pairs of classes that the difference of their two scores does not tell apart."""
+        pairs = []
+        for pair in map(list, combinations(range(len(self.names)), 2)):
+            values, shares = self.scores[:, pair[0]] - self.scores[:, pair[1]], self.shares[pair]
+            means = shares @ values
+            variance = ((shares @ values**2 - means**2) / self.sizes[pair]).sum()
+            if (means[0] - means[1]) ** 2 <= 1.96**2 * variance:
+                pairs.append((self.names[pair[0]], self.names[pair[1]]))
+        return pairs
+
+    def to_dict(self) -> dict[str, Any]:
+        arrays = {name: getattr(self, name).tolist() for name in _ARRAYS}
+        return arrays | {"partition": asdict(self.partition)}
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> Multiclass:
+        tree: Any = {
+            k: tuple(v) if isinstance(v, list) else v for k, v in stored["partition"].items()
+        }
+        return cls(Partition(**tree), *(np.array(stored[name]) for name in _ARRAYS))
+
+
+def _features(scores: Floats) -> Floats:
+    logs = np.log(scores + 1e-4)
+    return np.column_stack([logs - logs.mean(axis=1, keepdims=True), np.ones(len(scores))])
+
+
+@dataclass(frozen=True, eq=False)
+class _Problem:
+    """A batch and validation on the same cells: leaves, or else predicted classes."""
+
+    validation: Multiclass
+    batch: Floats
+    size: float
+    shares: Floats  # [class, cell]
+    is_scored: bool
+
+    @classmethod
+    def of(cls, histogram: Histogram, validation: Multiclass, flags_only: bool) -> _Problem:
+        count, partition = len(validation.names), validation.partition
+        hard, leaves = np.split(histogram.dense_shares()[: partition.size], [count])
+        if flags_only or hard.any():
+            predicted = hard + leaves.reshape(count, -1).sum(axis=1)
+            return cls(validation, predicted, histogram.size, validation.confusion, False)
+        return cls(validation, leaves, histogram.size, validation.shares, True)
+
+    def chances(self, rates: Floats) -> Floats:
+        """[cell, class]: the probability of each class at these rates."""
+        if self.is_scored:
+            return self.validation.calibrated(self.validation.scores, rates)
+        joint = self.shares.T * rates + 1e-9
+        return joint / joint.sum(axis=1, keepdims=True)
+
+    def solved(self, tuned: Floats, at: Floats | None = None) -> tuple[Floats, Floats, Floats]:
+        """The unconstrained rates, and their covariances from the batch and from validation."""
+        count, sizes = len(tuned), self.validation.sizes
+        statistic = self.chances(tuned) if self.is_scored else np.eye(count)
+        # The ridge keeps classes that cannot be told apart at a huge variance, and not at none.
+        means = self.shares @ statistic * (1 - 1e-6) + 1e-6 * np.eye(count)
+        values = statistic @ np.linalg.inv(means)  # each cell's own estimate of the rates
+        rates = self.batch @ values
+        at = _inside(rates) if at is None else at
+        # Each class gets one more row, spread like all rows, for what validation has not shown.
+        padded = (sizes[:, None] * self.shares + self.shares.mean(axis=0)) / (sizes[:, None] + 1)
+        centres = padded @ values
+
+        def covariance(weights: Floats) -> Floats:
+            return (values.T * (weights @ padded)) @ values - (centres.T * weights) @ centres
+
+        return rates, covariance(at / self.size), covariance(at**2 / sizes)
+
+
+def class_rates(
+    histogram: Histogram,
+    validation: Multiclass,
+    digest: str,
+    confidence: float,
+    flags_only: bool = False,
+) -> list[Estimated]:
+    problem, count = _Problem.of(histogram, validation, flags_only), len(validation.names)
+    rates = validation.prevalence
+    for _ in range(3):
+        unclipped, sampling, shared = problem.solved(0.8 * rates + 0.2 / count, rates)
+        rates = _on_simplex(unclipped, sampling + shared)
+    chi_square, freedom = _lack_of_fit(problem, rates)
+    fits = overdispersion(chi_square, freedom) == 0 if freedom else None
+    variances = np.diag(sampling + shared) + rates * (1 - rates) / problem.size
+    reach = normal_quantile(confidence) * np.sqrt(variances)
+    lows = np.minimum(np.minimum(unclipped - reach, 1 - reach / 2), rates)
+    highs = np.maximum(np.maximum(unclipped + reach, reach / 2), rates)
+    predicted = problem.batch.reshape(count, -1).sum(axis=1)
+    joint = (problem.batch[:, None] * problem.chances(rates)).reshape(count, -1, count).sum(axis=1)
+    hits = np.minimum(rates * np.diag(joint) / np.maximum(joint.sum(axis=0), 1e-12), predicted)
+    calibrated = problem.batch @ problem.chances(validation.prevalence)
+    found = []
+    for k, name in enumerate(validation.names):
+        others = [a if b == name else b for a, b in validation.indistinct if name in (a, b)]
+        doubt = (
+            f"Validation cannot tell {name!r} from {', '.join(map(repr, others[:5]))}, so only "
+            "their sum is well known. Merge them, or validate on more rows."
+        )
+        estimate = Estimate(
+            prevalence=float(rates[k]),
+            low=clipped(lows[k]),
+            high=clipped(highs[k]),
+            unclipped=float(rates[k]),
+            apparent=float(predicted[k]),
+            rows=histogram.rows,
+            method="efficient" if problem.is_scored else "rogan-gladen",
+            fits=fits,
+            warnings=(MISFIT,) * (fits is False) + (doubt,) * bool(others),
+            precision=float(hits[k] / predicted[k]) if predicted[k] else None,
+            missed=float((rates[k] - hits[k]) * histogram.total),
+        )
+        error = math.sqrt(max(shared[k, k], 0) / (rates[k] ** 2 + (1 - rates[k]) ** 2))
+        shift = Shift(
+            model=digest[:7] + ("s" if problem.is_scored else "f"),
+            adjusted=float(rates[k]),
+            calibrated=float(calibrated[k]),
+            size=problem.size,
+            sampling_variance=max(float(sampling[k, k]), 0),
+            validation_errors=(error, error),
+            chi_square=chi_square,
+            degrees_of_freedom=freedom,
+        )
+        found.append(Estimated(estimate, shift))
+    return found
+
+
+def fixed_class_rates(histogram: Histogram, validation: Multiclass) -> tuple[Floats, Floats]:
+    """Rates and their sampling variances by one statistic, whose error cancels between batches."""
+    tuned = 0.8 * validation.prevalence + 0.2 / len(validation.names)
+    rates, sampling, _ = _Problem.of(histogram, validation, False).solved(tuned)
+    return rates, np.maximum(np.diag(sampling), 0)
+
+
+def _inside(rates: Floats) -> Floats:
+    positive = np.maximum(rates, 1e-4)
+    return positive / positive.sum()
+
+
+def _on_simplex(unclipped: Floats, covariance: Floats) -> Floats:
+    """The posterior mode, given a normal estimate and a weak Dirichlet prior."""
+    from scipy.optimize import minimize
+    from scipy.special import log_softmax
+
+    count = len(unclipped)
+    precision = np.linalg.inv(covariance + 1e-14 * np.eye(count) + 1 / count)
+
+    def loss(logits: Floats) -> tuple[float, Floats]:
+        logs = log_softmax(logits)
+        rates = np.exp(logs)
+        pull = precision @ (rates - unclipped)
+        slope = rates * pull - _PSEUDO_COUNT
+        return (
+            rates - unclipped
+        ) @ pull / 2 - _PSEUDO_COUNT * logs.sum(), slope - rates * slope.sum()
+
+    start = _inside(np.clip(unclipped, np.sqrt(np.abs(np.diag(covariance))).clip(max=1) / 2, 1))
+    return np.exp(log_softmax(minimize(loss, np.log(start), jac=True, method="L-BFGS-B").x))
+
+
+def _lack_of_fit(problem: _Problem, rates: Floats) -> tuple[float, int]:
+    """Minimum chi-square per degree of freedom, on up to four cells for each predicted class."""
+    validation, count = problem.validation, len(rates)
+    rows = min(problem.size, validation.sizes.sum())
+    depth = min(int(math.log2(max(rows / count / _ROWS_PER_CELL, 1))), 2)
+    if not (problem.is_scored and depth):
+        return 0.0, 0
+    batch = problem.batch.reshape(count << depth, -1).sum(axis=1)
+    shares = problem.shares.reshape(count, count << depth, -1).sum(axis=2)
+    sizes = validation.sizes[:, None]
+    padded = (sizes * shares + 4 / len(batch)) / (sizes + 4)
+    # Poisson variances serve, since a free total takes up what a multinomial's would not have.
+    errors = np.sqrt((rates / problem.size + rates**2 / validation.sizes) @ padded)
+    design, found = shares.T / errors[:, None], batch / errors
+    residual = found - design @ np.linalg.lstsq(design, found)[0]
+    freedom = int((shares.any(axis=0) | (batch > 0)).sum()) - count
+    return (float(residual @ residual) / freedom, freedom) if freedom > 0 else (0.0, 0)

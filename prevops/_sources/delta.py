@@ -1,0 +1,7 @@
+"""Batches in a Delta table."""
+
+from prevops._sources.files import FileSource
+
+
+class DeltaSource(FileSource):
+    pass
