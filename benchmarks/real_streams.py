@@ -13,6 +13,7 @@ from benchmarks.data import Scored
 from benchmarks.draws import quapy_on
 from benchmarks.output import print_table
 from benchmarks.real_data import streams_in
+from prevops._labels import draw, plan_audit
 
 TRIPLED_FROM, WITHIN = 35, 14
 Figures = dict[str, float]
@@ -92,13 +93,22 @@ def peers(held: pd.DataFrame, live: pd.DataFrame) -> Figures:
     return {name: 100 * float(np.nanmean(abs(rates - truth))) for name, rates in estimates.items()}
 
 
+def sheet(scores: np.ndarray, validation: prevops.Validation) -> np.ndarray:
+    """Which 100 rows `prevops audit` would draw."""
+    lots = np.random.default_rng(len(scores)).permutation(len(scores))
+    chosen = draw(plan_audit(scores, scores >= 0.5, validation), 100, lots)
+    return np.isin(np.arange(len(scores)), chosen)
+
+
 def with_labels(held: pd.DataFrame, live: pd.DataFrame) -> Figures:
     validation = prevops.Validation.from_scores(held["label"], held["score"], batches=held["batch"])
     figures = {}
     for delay in (1, 7):
         result = prevops.track(live, validation, batch="batch", label="label", label_delay=delay)
         figures |= {f"{delay} late: {k}": v for k, v in judged(result, live, "first_").items()}
-    drawn = live.sample(frac=1, random_state=0).groupby("batch").cumcount() < 100
+    drawn = live.groupby("batch")["score"].transform(
+        lambda scores: sheet(scores.to_numpy(), validation)
+    )
     result = prevops.track(
         live.assign(audit=live["label"].where(drawn)), validation, batch="batch", label="audit"
     )

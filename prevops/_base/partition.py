@@ -13,8 +13,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from prevops._base.histogram import Floats
-
 MAX_CLASSES = 50
 _MOST_CELLS = 2048
 _ROWS_PER_CELL = 4  # of validation, on average
@@ -31,7 +29,7 @@ class Partition:
     splits: tuple[float, ...] = ()
 
     @classmethod
-    def grown_on(cls, classes: Sequence[str], scores: Floats) -> Partition:
+    def grown_on(cls, classes: Sequence[str], scores: NDArray[Any]) -> Partition:
         """Each node halves its rows by the score that varies most among them."""
         cells = min(_MOST_CELLS, len(scores) / _ROWS_PER_CELL)
         depth = max(int(math.log2(cells / len(classes))), 2)

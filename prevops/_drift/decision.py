@@ -17,10 +17,9 @@ from prevops._drift.settings import DriftSettings
 from prevops._estimation import clipped
 
 LONGEST_WINDOW = 28
-LEVEL = 0.001
-LEVEL_CAP = 1
-MARGIN = 1.0  # standard errors by which a change must pass min_change
-HOLD = 0.75  # the share of the bar for starting an episode that keeps it going
+LEVEL = 0.001  # of each window's two-sided test
+MARGIN = 2.0  # standard errors by which a change must pass min_change
+HOLD = 0.85  # the share of the bar for starting an episode that keeps it going
 RETURN_ERRORS = 3.0
 DOUBTFUL_BATCHES = 3  # after an episode has faded
 
@@ -58,11 +57,11 @@ def against_baseline(case: Case, baseline: Baseline) -> Decision:
     return _follow(case, baseline, points_since(case.recent, last.row.memory.since))
 
 
-def critical_value(length: Floats, degrees_of_freedom: Floats, tests: int) -> Floats:
+def critical_value(degrees_of_freedom: Floats, tests: int) -> Floats:
     """The standard errors at which the mean of a window is significant."""
     from scipy.special import stdtrit
 
-    return -stdtrit(degrees_of_freedom, LEVEL * np.minimum(length, LEVEL_CAP) / tests / 2)
+    return -stdtrit(degrees_of_freedom, LEVEL / tests / 2)
 
 
 def _watch(case: Case, baseline: Baseline, drifted: set[Point]) -> Decision:
@@ -136,13 +135,14 @@ def _shares_of_bar(
     contrasts = regression.contrasts(windows, references)
     change = regression.differences(contrasts)
     least = case.settings.min_change * regression.unit
-    critical = critical_value(windows.sum(axis=1), change.degrees_of_freedom, case.tests)
+    critical = critical_value(change.degrees_of_freedom, case.tests)
     bar = np.maximum(critical * change.error, least + MARGIN * change.error)
     direction = np.sign(change.size)
     # An alert says that the adjusted prevalence has moved, so the scores alone are not enough.
-    shown = direction * (contrasts @ regression.reported) > least / 4
+    least_shown = case.settings.min_change * min(regression.normal, 1 - regression.normal)
+    shown = direction * (contrasts @ regression.reported) > least_shown / 4
     normal = regression.predictions(windows, references) @ regression.reported
-    possible = _largest_move_by_labels(regression, windows, normal, direction) >= least * HOLD
+    possible = _largest_move_by_labels(regression, windows, normal, direction) >= least_shown * HOLD
     # Labels that may lack positives are no ground for a fall, and neither is an estimate from them.
     possible &= (direction > 0) | (not (case.point.row.incomplete and case.point.row.combined))
     return shown * possible * change.size / bar, np.abs(change.size) / change.error

@@ -56,7 +56,7 @@ def detectable_change(
                 math.sqrt((fixed.batch_variance(at, rows) + more) / batches + (usual + more) / size)
                 for at, more in ((rate + (moved - rate) / 3, between), (moved, 0))
             )
-            critical = float(critical_value(np.array(batches), np.array(2.0 * size), 1))
+            critical = float(critical_value(np.array(2.0 * size), 1))
             bar = max(critical * tested, settings.min_change * unit + MARGIN * tested)
             margins.append(moved - rate - bar - power * spread)
         return max(margins)

@@ -9,6 +9,8 @@ from prevops._drift.result import DriftResult, SegmentResult
 from prevops._estimation import Estimate, Validation
 from prevops._labels import INCOMPLETE, Key, Labelled, corrected, looks_incomplete
 
+_CONFIDENCE = 0.98  # gives 95% on real streams, whose errors have heavier tails than the model's
+
 
 def with_labels(
     rows: Sequence[SegmentResult],
@@ -68,11 +70,9 @@ def _combined(row: SegmentResult, number: int, labelled: Sequence[Labelled]) -> 
     if row.shift is None or audited.low == audited.high:
         return audited
     best = corrected(
-        row.estimate, row.shift, number, [*labelled, Labelled.of(number, row.shift, audited)]
-    )
+        row.estimate, row.shift, number, [*labelled, Labelled.of(number, row.shift, audited)], _CONFIDENCE)
     if not audited.low <= best.prevalence <= audited.high:
         return audited  # the scores may sharpen what the labels show, but never overrule it
-    low, high = max(best.low, audited.low), min(best.high, audited.high)
     return replace(
-        best, low=low, high=high, method="audited", warnings=best.warnings + audited.warnings
+        best, method="audited", warnings=best.warnings + audited.warnings
     )

@@ -94,7 +94,7 @@ def _chance(
         [validation.recall, 1 - validation.specificity], _SURE, 1 - _SURE
     )
     apparent = rows[flagged].sum() / rows.sum()
-    rate = np.clip((apparent - false_alarms) / (recall - false_alarms), 0.01, 0.99)
+    rate = np.clip((apparent - false_alarms) / (recall - false_alarms or _SURE), 0.01, 0.99)
     log_odds = logit(np.clip(scores, _SURE, 1 - _SURE))
     chance = np.empty_like(rows)
     for side, likelihood_ratio in (

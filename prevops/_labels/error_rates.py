@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from math import hypot, sqrt
 
 import numpy as np
@@ -12,6 +13,7 @@ from prevops._estimation import Validation
 from prevops._labels.interval import weighted_interval
 from prevops._labels.result import Audit, RatesCheck
 
+_MANY = 20
 FEWEST_POOLED = 30  # labels
 SURE = 0.999  # the test is repeated after every audit, so each one is strict
 SMALLEST_ODDS_RATIO = 1.25  # smaller moves never count, however many labels show them
@@ -92,7 +94,13 @@ def _count(rows: float, confidence: float) -> _Amount:
     return _Amount(rows, half_width - z**2 / 2, half_width + z**2 / 2)
 
 
+@lru_cache(maxsize=64)
 def _proportion(share: float, size: float, confidence: float) -> _Amount:
+    if size * share * (1 - share) > _MANY:  # then Wilson's interval alone is as good, and quicker
+        z = ndtri((1 + confidence) / 2)
+        move = (0.5 - share) * z**2 / (size + z**2)
+        half_width = z * sqrt(size * share * (1 - share) + z**2 / 4) / (size + z**2)
+        return _Amount(share, half_width - move, half_width + move)
     low, high = weighted_interval(np.ones(1), np.array([share]), np.array([size]), confidence)
     return _Amount(share, share - low, high - share)
 

@@ -38,6 +38,7 @@ _SCALES = np.array([0.01, 0.02, 0.05, 0.1, 0.2, 0.4, 0.8])
 _AUTOCORRELATIONS = (0.2, 0.95)
 _SLOPE_SDS = (0.0, 0.5)
 _PRIOR_OF_NONE = 0.9
+_AUDIT_WIDTH = 4.6  # in standard errors: an audit's interval is wider than the normal one's 3.92
 _WHITE_NOISE = 0.1  # as a share of the AR(1) term's variance
 
 
@@ -52,7 +53,7 @@ class Labelled:
 
     @classmethod
     def of(cls, number: int, shift: Shift, audited: Estimate) -> "Labelled":
-        middle, error = (audited.low + audited.high) / 2, (audited.high - audited.low) / 3.92
+        middle, error = (audited.low + audited.high) / 2, (audited.high - audited.low) / _AUDIT_WIDTH
         size = middle * (1 - middle) / error**2 if error > 1e-9 else math.inf
         return cls(number, shift, audited.unclipped, size)
 

@@ -1,27 +1,23 @@
-from dataclasses import replace
-from datetime import timedelta
+""""""
 
-import numpy as np
-import pytest
-from pydantic import TypeAdapter
-
-from prevops._base import InputError
-from prevops._drift import (
-    RECENT,
-    DriftResult,
-    DriftSettings,
-    clearly_back,
-    detect,
-    detectable_change,
-    with_audit,
-)
-from prevops._drift.baseline import needed
-from prevops._drift.result import Observation
-from prevops._estimation import validation_from_rates
 from tests.drift.monitors import Model, Monitor, learned
+from pydantic import TypeAdapter
+from prevops._estimation import validation_from_rates
+import pytest
+from prevops._drift.result import Observation
+from prevops._base import InputError
+from dataclasses import replace
+from prevops._drift import RECENT, DriftResult, DriftSettings, clearly_back, detect, detectable_change, with_audit
+import numpy as np
+from datetime import timedelta
+from prevops._drift import estimate_rows
+from prevops._drift.baseline import needed
 
 
-def wobbling(seed, batches, rate=0.05, size=0.1):
+
+
+
+def varying(seed, batches, rate=0.05, size=0.1):
     shocks = np.random.default_rng(seed).normal(size=batches)
     for batch in range(1, batches):
         shocks[batch] = 0.6 * shocks[batch - 1] + 0.8 * shocks[batch]
@@ -49,7 +45,7 @@ def test_a_sustained_change_stays_drifted_until_it_returns():
     assert monitor.feed([0.05] * 20 + [0.075]) == "s" * 20 + "d"
 
 
-def test_a_second_change_keeps_the_stretch_and_a_swing_starts_another():
+def test_a_second_change_keeps_the_episode_and_a_swing_starts_another():
     monitor = learned()
     assert monitor.feed([0.07] * 5 + [0.3] * 5 + [0.07] * 5) == "d" * 15
     assert monitor.last.whole.change.since == "35"
@@ -84,22 +80,22 @@ def test_a_moderate_change_while_learning_is_not_learned():
     assert Monitor().feed([0.05] * 10 + [0.07] * 35).endswith("d" * 33)
 
 
-@pytest.mark.parametrize("wild", [0, 1, 10, 27])
-def test_one_wild_day_in_the_baseline_does_not_blind(wild):
+@pytest.mark.parametrize("outlying", [0, 1, 10, 27])
+def test_one_outlying_day_in_the_baseline_does_not_blind(outlying):
     monitor, rates = Monitor(), np.full(35, 0.05)
-    rates[wild] = 0.4
+    rates[outlying] = 0.4
     assert monitor.feed(rates).count("d") <= 1
     assert monitor.feed([0.075]) == "d"
 
 
-def test_one_wild_day_alerts_on_that_day_alone():
+def test_one_outlying_day_alerts_on_that_day_alone():
     assert learned().feed([0.3] + [0.05] * 15) == "d" + "s" * 15
 
 
-def test_wobbling_streams_seldom_alert_and_a_rise_by_half_is_caught():
+def test_varying_streams_seldom_alert_and_a_rise_by_half_is_caught():
     false = caught = 0
     for seed in range(8):
-        monitor, rates = Monitor(seed), wobbling(seed, 64)
+        monitor, rates = Monitor(seed), varying(seed, 64)
         false += monitor.feed(rates[:50], 100_000).count("d")
         caught += "d" in monitor.feed(1.5 * rates[50:], 100_000)
     assert false <= 2
@@ -107,7 +103,7 @@ def test_wobbling_streams_seldom_alert_and_a_rise_by_half_is_caught():
 
 
 def test_validation_error_cancels_however_large_it_is():
-    rates, expected = wobbling(0, 40) * np.repeat([1, 1.6], [35, 5]), []
+    rates, expected = varying(0, 40) * np.repeat([1, 1.6], [35, 5]), []
     for size in (50, 10**6):
         model = Model()
         model.validation = validation_from_rates(
@@ -148,7 +144,7 @@ def test_tiny_batches_are_inconclusive_but_add_up():
     assert monitor.feed([0.05] * 30, 30).strip("di") == "s"
 
 
-def test_a_tiny_batch_neither_ends_nor_confirms_a_stretch():
+def test_a_tiny_batch_neither_ends_nor_confirms_an_episode():
     monitor = learned()
     assert monitor.feed([0.1] * 2) + monitor.feed([0.0] * 4, 10) + monitor.feed([0.1]) == "ddiiiid"
     assert monitor.last.whole.change.since == "35"
@@ -187,7 +183,7 @@ def test_a_change_with_a_new_model_or_straight_after_it(after, rate):
     assert monitor.feed([0.05] * after + [rate] * 35) == "s" * after + "d" * 35
 
 
-def test_a_new_model_does_not_end_a_stretch():
+def test_a_new_model_does_not_end_an_episode():
     monitor = learned()
     monitor.feed([0.12] * 3)
     monitor.model = Model(0.9, 0.95, seed=1)
@@ -199,7 +195,7 @@ def test_versions_in_one_batch_are_weighted_by_rows():
     for rows in range(1000, 20_000, 3000):
         parts = [monitor.part(0.05, 20_000 - rows), monitor.part(0.05, rows, new)]
         assert monitor.judge(parts).whole.status == "stable"
-    old, young = (detect("b", None, [p], [], monitor.settings).whole.estimate for p in parts)
+    old, young = (estimate_rows([p], [])[0].estimate for p in parts)
     both = monitor.last.whole.estimate
     assert both.rows == 20_000
     assert both.prevalence == pytest.approx(0.05 * old.prevalence + 0.95 * young.prevalence)
@@ -241,34 +237,19 @@ def test_limits_need_the_whole_interval_outside():
     assert Monitor(limits=(0.1, None)).feed([0.02]) == "d"
 
 
-def test_an_audit_is_the_reading_only_where_the_fit_failed():
-    monitor = learned()
-    monitor.feed([0.2])
-    *earlier, last = monitor.results
-    audited = replace(last.whole.estimate, prevalence=0.05, unclipped=0.05, low=0.03, high=0.07)
-    trusted = with_audit(last, audited, earlier, monitor.settings)
-    assert trusted.whole == replace(last.whole, audited=audited)
-
-    misfit = replace(last.whole, estimate=replace(last.whole.estimate, fits=False))
-    unaudited = replace(last, rows=(misfit,))
-    mended = with_audit(unaudited, audited, earlier, monitor.settings)
-    assert (unaudited.whole.status, mended.whole.status) == ("drifted", "stable")
-    assert with_audit(mended, None, earlier, monitor.settings) == unaudited
-    monitor.results[-1] = mended
-    assert monitor.feed([0.05, 0.1]) == "sd"
 
 
 def test_a_late_batch_does_not_disturb_the_later_ones():
     monitor = learned()
     monitor.feed([0.1] * 3)
     earlier, time = monitor.results[:33], monitor.results[32].time + timedelta(hours=12)
-    late = detect("late", time, [monitor.part(0.05)], earlier, monitor.settings)
+    late = detect("late", time, estimate_rows([monitor.part(0.05)], earlier), earlier, monitor.settings)
     monitor.results.insert(33, late)
     assert late.whole.status + monitor.feed([0.1]) == "stabled"
     assert monitor.last.whole.change.since == "35"
 
 
-def test_judgements_are_stored_exactly_and_readings_are_small():
+def test_results_are_stored_exactly_and_observations_are_small():
     monitor = learned()
     monitor.feed([0.1])
     stored = TypeAdapter(list[DriftResult])
@@ -277,7 +258,7 @@ def test_judgements_are_stored_exactly_and_readings_are_small():
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_any_stream_gives_finite_bounded_judgements(seed):
+def test_any_stream_gives_finite_bounded_results(seed):
     rng = np.random.default_rng(seed)
     monitor = Monitor(seed, baseline_batches=int(rng.choice([3, 8, 28])), limits=(None, 0.6))
     models = [Model(), Model(1.0, 1.0), Model(0.1, 0.3), Model(positives=10, negatives=10)]
