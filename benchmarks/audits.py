@@ -3,7 +3,7 @@
 import argparse
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -12,13 +12,14 @@ from numpy.random import Generator
 from scipy.special import expit, logit
 from scipy.stats import binomtest
 
+import prevops
 from benchmarks import RESULTS
 from benchmarks.data import TASKS, Scored, scored
 from benchmarks.flights import flights_stream
-from prevops._base import Floats, Histogram, Integers
-from prevops._estimation import Validation, estimate_histogram, validation_from_scores
+from prevops._base import Floats, Integers
+from prevops._estimation import Validation, validation_from_scores
 from prevops._labels import Audit, Plan, draw, plan_audit, rates_moved
-from prevops._labels.prediction_powered import audit_labels
+from prevops._labels.prediction_powered import audit_labels, per_cell
 from prevops._labels.selection import selection_problem
 from prevops._monitor.labels import POOLED_AUDITS
 
@@ -51,7 +52,10 @@ class Known:
     def audit(self, chosen: Integers) -> Audit:
         labels = np.full(len(self.truth), np.nan)
         labels[chosen] = self.truth[chosen]
-        return audit_labels(self.plan, labels)
+        return replace(
+            audit_labels(self.plan, *per_cell(self.plan, labels)),
+            labelled=int((~np.isnan(labels)).sum()),
+        )
 
     def outcomes(self, chosen: Integers) -> list[Outcome]:
         """Empty where the sample is refused, which `selection` counts."""
@@ -97,7 +101,7 @@ def flights(rng: Generator, repeats: int, *, plotted: bool) -> None:
     for date, rows in live.groupby("date"):
         scores, truth = rows["score"].to_numpy(), rows["label"].to_numpy()
         day, hard = Known.of(scores, truth, validation), Known.of(scores.round(), truth, validation)
-        plain = estimate_histogram(Histogram.of(scores, scores >= 0.5), validation)
+        plain = prevops.estimate(scores, validation)
         found[SCORES_ALONE].append((plain.prevalence, plain.low, plain.high, truth.mean()))
         for _ in range(repeats):
             chosen, sheet = day.simple(rng), day.sheet(rng)

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from benchmarks.data import TASKS, Scored, scored
 from benchmarks.output import is_quick, print_table, save
-from prevops._base import MIDDLE, Histogram, InputError
-from prevops._estimation import validation_from_scores
-from prevops._estimation.estimators import from_flags, from_scores
+from prevops._base import MIDDLE, BatchSummary, Histogram, InputError
+from prevops._drift import ModelSlice, estimate_rows
+from prevops._estimation import Validation, under_label_shift, validation_from_scores
 
 VALIDATION_ROWS = (200, 2000, 20_000)
 BATCHES = tuple(product((0.001, 0.01, 0.1, 0.5), (200, 5000, 1_000_000)))  # rate and rows
@@ -27,6 +27,14 @@ class Setting:
     coverage: NDArray[np.float64]
     width: NDArray[np.float64]  # on the draws that both methods took
     refused: NDArray[np.float64]
+
+
+def _ends(batch: Histogram, validation: Validation, method: str) -> tuple[float, float]:
+    if method == "auto":
+        found = estimate_rows([ModelSlice(validation, BatchSummary(batch))], [])[0].estimate
+    else:
+        found = under_label_shift(batch, validation, method=method)[0].estimate
+    return found.low, found.high
 
 
 def settings_of(name: str, data: Scored, validation_rows: int, repeats: int) -> list[Setting]:
@@ -52,9 +60,9 @@ def settings_of(name: str, data: Scored, validation_rows: int, repeats: int) -> 
             counts = rng.multinomial(size, rate * positive[bins] + (1 - rate) * negative[bins])
             flagged = int(counts[bins >= flagged_from].sum())
             batch = Histogram(bins[counts > 0], counts[counts > 0], flagged)
-            ends[place, repeat, 0] = from_scores(batch, validation, 0.95)[1:]
+            ends[place, repeat, 0] = _ends(batch, validation, "auto")
             if validation.flags_inform:
-                ends[place, repeat, 1] = from_flags(batch, validation, 0.95)[1:]
+                ends[place, repeat, 1] = _ends(batch, validation, "rogan-gladen")
 
     settings = []
     for (rate, size), (low, high) in zip(BATCHES, np.moveaxis(ends, 3, 1), strict=True):
@@ -104,7 +112,7 @@ def plot(settings: list[Setting]) -> Figure:
 
 def main() -> None:
     quick = is_quick(__doc__)
-    names, repeats = (list(TASKS)[:2], 50) if quick else (list(TASKS), 1000)
+    names, repeats = (list(TASKS)[:2], 50) if quick else (list(TASKS), 200)
     settings = [
         setting
         for name, rows in product(names, VALIDATION_ROWS)

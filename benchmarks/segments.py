@@ -11,7 +11,7 @@ from benchmarks.data import scored
 from benchmarks.output import is_quick
 from benchmarks.streams import BASELINE, RATE, START, Population, Shape, shifted, wobble
 from prevops._base import BatchSummary, Segment
-from prevops._drift import DriftResult, DriftSettings, ModelSlice, detect
+from prevops._drift import DriftResult, DriftSettings, ModelSlice, detect, estimate_rows
 from prevops._estimation import Validation
 
 SHAPES = {"independent": Shape(2_000), "each wobbling": Shape(2_000, wobble=0.1)}
@@ -42,9 +42,8 @@ class Segmented:
             self.population.histogram(np.sum(list(parts.values()), axis=0)), histograms
         )
         day, start = START + timedelta(batch), time.process_time()
-        judged = detect(
-            str(batch), day, [ModelSlice(self.validation, scan)], earlier, DriftSettings()
-        )
+        rows = estimate_rows([ModelSlice(self.validation, scan)], earlier)
+        judged = detect(str(batch), day, rows, earlier, DriftSettings())
         self.seconds.append(time.process_time() - start)
         return judged
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,11 @@ from prefect import Task, flow, get_run_logger
 from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.events import emit_event
+from prefect.runtime import flow_run
 
-from prevops._base import Unavailable, digest, logging_to, timed_out
+from prevops._base import PrevopsError, Unavailable, digest, logging_to, timed_out
 from prevops._config import Config, load_config
-from prevops._monitor import BatchRange, Outcome, batch_range, frame_of, rows_of, run_once
+from prevops._monitor import BatchRange, Outcome, batch_range, frame_of, now, rows_of, run_once
 from prevops._reports import run_summary
 
 __all__ = ["backfill", "monitor"]
@@ -22,13 +24,21 @@ __all__ = ["backfill", "monitor"]
 _RETRY_DELAYS = [2.0, 6.0]  # seconds
 
 
-@flow(name="prevops-monitor", persist_result=False)
+def _run_name() -> str:
+    """The monitor's name and the time, in place of Prefect's random words."""
+    config = flow_run.parameters.get("config", "prevops.yaml")
+    with suppress(PrevopsError):
+        config = load_config(config).name
+    return f"{config} {now():%Y-%m-%d %H:%M}"
+
+
+@flow(name="prevops-monitor", flow_run_name=_run_name, persist_result=False)
 def monitor(config: str | Path = "prevops.yaml") -> pd.DataFrame:
     """Record the batches that are new, and send the notifications that are due."""
     return _run(load_config(config), None)
 
 
-@flow(name="prevops-backfill", persist_result=False)
+@flow(name="prevops-backfill", flow_run_name=_run_name, persist_result=False)
 def backfill(
     config: str | Path = "prevops.yaml",
     start: str | date | None = None,

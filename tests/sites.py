@@ -132,7 +132,7 @@ class Site:
         runs = self.runs("batch")
         assert sorted(run.info.run_name for run in runs) == sorted(set(whole["batch"]))
         assert len(whole) == len(runs)
-        assert len(self.runs("ledger")) == 1
+        assert len([run for run in self.runs("ledger") if run.info.run_name == "ledger"]) == 1
         assert {run.info.status for run in runs + self.runs("timeline")} == {"FINISHED"}
         value = {run.info.run_name: run.data.metrics.get("adjusted_prevalence") for run in runs}
         valid = whole[whole["status"] != "invalid"]

@@ -3,15 +3,18 @@
 from prevops._alerts.incidents import (
     ALARMS,
     MAX_DETAIL,
+    TOPICS,
     Alerts,
     Kind,
     Notification,
+    Topic,
     after_audit,
     after_batch,
     after_late_batch,
 )
 from prevops._alerts.overdue import health, reminder, silence, worth_sending
 from prevops._alerts.state import (
+    PART_BATCHES,
     READ_AGAIN,
     READ_LAST,
     Delivery,

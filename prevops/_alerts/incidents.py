@@ -1,6 +1,6 @@
 """Which batches are worth a message: each thing once when it starts, and once when it ends.
 
-`Alerts` and `Notice` are stored in the ledger, field by field. A field added after a release
+`Alerts` and `Notification` are stored in the ledger, field by field. A field added after a release
 needs a default, and none may be renamed.
 """
 
@@ -15,7 +15,7 @@ MISFIT_BATCHES = 2  # failed fit checks in a row that start an alert, unless one
 FITTING_BATCHES = 7  # passed fit checks in a row that end it
 PASSING_AUDITS = 7  # audits in a row that end an alert on the error rates
 MAX_NAMED = 200  # segments that one alert remembers; a ledger entry has limited room
-MAX_DETAIL = 800  # characters of an error in a notice
+MAX_DETAIL = 800  # characters of an error in a notification
 
 Kind = Literal[
     "drift",
@@ -35,14 +35,23 @@ Kind = Literal[
     "failing",
     "still-failing",
     "working",
+    "accepted",
 ]
+Topic = Literal["drift", "fit", "labels", "data", "failure"]  # what a channel may ask for
+TOPICS: dict[Topic, tuple[Kind, ...]] = {
+    "drift": ("drift", "late-drift", "recovery", "reminder", "accepted"),
+    "fit": ("misfit", "fits-again", "rates"),
+    "labels": ("labels",),
+    "data": ("invalid", "unreadable", "waiting", "silence"),
+    "failure": ("failing", "still-failing", "working", "copy", "reports"),
+}
 ALARMS: tuple[Kind, ...] = ("drift", "late-drift", "misfit")  # a batch with one has "alerted"
 _UP, _DOWN = "up", "down"
 
 
 @dataclass(frozen=True)
 class Notification:
-    """Something that Slack is owed."""
+    """Something that people should be told."""
 
     kind: Kind
     batch: str | None = None
@@ -111,9 +120,17 @@ def _follow_drift(
         return alerts, None
     all_present = len(set(map(_key, named))) == len(set(alerts.drifting) - {_UP, _DOWN})
     back = all_present and all(clearly_back(row, settings) for row in watched)
-    if back or alerts.calm + step >= CALM_BATCHES:
+    # A batch far out on the other side is no return to normal, though it is no drift yet either.
+    is_usual = all(_is_within_expected(row) for row in watched)
+    if (back or alerts.calm + step >= CALM_BATCHES) and (
+        is_usual or alerts.calm >= 3 * CALM_BATCHES
+    ):
         return alerts.without_drift(), "recovery"
     return replace(alerts, calm=alerts.calm + step), None
+
+
+def _is_within_expected(row: SegmentResult) -> bool:
+    return not row.expected or row.expected.low <= row.best.prevalence <= row.expected.high
 
 
 def _widened(drifting: tuple[str, ...], result: DriftResult) -> tuple[str, ...]:
@@ -143,10 +160,8 @@ def _follow_fit(
     if fits != alerts.misfit:
         return replace(alerts, against=0), None
     against = alerts.against + step
-    if drift == ("recovery" if fits else "drift"):
-        return turned, None  # that message tells of both
-    if fits and against >= FITTING_BATCHES:
+    if fits and (against >= FITTING_BATCHES or drift == "recovery"):
         return turned, "fits-again"
-    if not fits and (against >= MISFIT_BATCHES or whole.large_misfit):
+    if not fits and (against >= MISFIT_BATCHES or whole.large_misfit or drift == "drift"):
         return turned, "misfit"
     return replace(alerts, against=against), None

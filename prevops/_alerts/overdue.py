@@ -1,10 +1,11 @@
 """Messages that time alone makes due, and those that time has made pointless."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import pairwise
 
-from prevops._alerts.incidents import Notification
+from prevops._alerts.incidents import TOPICS, Notification, Topic
 from prevops._alerts.state import READ_AGAIN, READ_LAST, PendingNotification, State
 
 _UNKNOWN_RHYTHM = timedelta(days=14)
@@ -31,7 +32,11 @@ def silence(state: State, now: datetime, limit: timedelta | None) -> Notificatio
 def reminder(state: State, now: datetime, interval: timedelta) -> Notification | None:
     alerts = state.alerts
     drifting, misfit = alerts.drifting and not alerts.calm, alerts.misfit and not alerts.against
-    if not (drifting or (misfit and not alerts.misfit_known)) or state.pending or not state.valid:
+    if (
+        not (drifting or (misfit and not alerts.misfit_known))
+        or not state.is_told
+        or not state.valid
+    ):
         return None
     if state.told and now - state.told < interval:
         return None
@@ -51,10 +56,13 @@ def health(
     )
 
 
-def worth_sending(state: State) -> list[Notification]:
-    """What is owed, less what began and ended while the monitor was muted."""
+def worth_sending(state: State, channel: str, topics: Collection[Topic]) -> list[Notification]:
+    """What the channel has not had, less what began and ended while the monitor was muted."""
     kept: list[PendingNotification] = []
+    kinds = {kind for topic in topics for kind in TOPICS[topic]}
     for one in state.pending:
+        if one.entry < state.delivered.get(channel, 0) or one.notification.kind not in kinds:
+            continue
         start = _START_OF.get(one.notification.kind)
         unheard = next((k for k in kept if k.notification.kind == start and _is_unheard(k)), None)
         if unheard:

@@ -6,6 +6,7 @@ Entries are stored as JSON, field by field. A field added after a release needs 
 from bisect import bisect_left, insort
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from itertools import islice
 from typing import Any
 
 from prevops._alerts.incidents import ALARMS, Alerts, Notification
@@ -14,6 +15,8 @@ from prevops._drift import Status
 
 # Etags that no batch has, for one that could not be read, and for one whose reading timed out.
 READ_AGAIN, READ_LAST = "unreadable", "timed out"
+PART_BATCHES = 100  # in one run of the timeline
+MAX_PENDING = 500
 _ABOUT_DRIFT = ("drift", "late-drift", "recovery", "reminder")
 
 
@@ -35,7 +38,7 @@ class RecordRef:
 
 @dataclass(frozen=True, kw_only=True)
 class Lease:
-    """The right to send what is owed, until it expires."""
+    """The right to send notifications, until it expires."""
 
     machine: str
     until: datetime
@@ -43,10 +46,12 @@ class Lease:
 
 @dataclass(frozen=True, kw_only=True)
 class Delivery:
-    """The notices of all entries before number `before` are settled."""
+    """A channel has had the notifications of all entries before number `before`."""
 
     before: int
-    told_alert: bool = False  # Slack heard of an open alert, which restarts the reminder's clock
+    channel: str | None = None  # None stands for every channel
+    settled: int = 0  # every channel has had those before this number
+    told_alert: bool = False  # people heard of an open alert, which restarts the reminder's clock
     thread: str | None = None
 
 
@@ -55,7 +60,7 @@ class Entry:
     at: datetime
     filed: RecordRef | None = None
     backfill: bool = False
-    redraw: bool = False  # the timeline has points that are now wrong
+    redraw: bool = False  # the batch's timeline has points that are now wrong
     notifications: tuple[Notification, ...] = ()
     alerts: Alerts | None = None
     lease: Lease | None = None
@@ -63,7 +68,11 @@ class Entry:
     accept: bool = False
     mute_until: datetime | None = None
     note: str = ""  # why someone accepted or muted
-    timeline: str | None = None  # the run that is the timeline from here on
+    timeline: str | None = None  # the run that is a part of the timeline from here on
+    part: int | None = None  # which part. Format 1 had one timeline, and no such number.
+    drawn: int | None = None  # the timeline shows all entries before this number
+    overview: str | None = None  # the run that holds the summary and the charts
+    ledger: str | None = None  # the run that holds the entries after this one
     source: str | None = None  # where the batches are from here on
     label_version: str | None = None  # every batch is up to date with this version of the labels
     released: str | None = None  # an overdue batch that has become complete, or has gone
@@ -71,6 +80,8 @@ class Entry:
 
 @dataclass(frozen=True)
 class PendingNotification:
+    """A notification that some channel has not had yet."""
+
     entry: int
     notification: Notification
     muted: bool  # it arose while the monitor was muted
@@ -81,7 +92,7 @@ class PendingNotification:
 class State:
     entries: int = 0
     filed: dict[str, RecordRef] = field(default_factory=dict)
-    changed_at: dict[str, int] = field(default_factory=dict)  # the entry of each batch's record
+    undrawn: dict[str, int] = field(default_factory=dict)  # batches, with their records' entries
     runs: dict[int, str] = field(default_factory=dict)  # the run that an entry committed
     valid: list[RecordRef] = field(default_factory=list)  # in order of time
     watching: bool = False  # it has recorded a batch other than by a backfill
@@ -90,14 +101,17 @@ class State:
     alerts: Alerts = field(default_factory=Alerts)
     alerted: set[str] = field(default_factory=set)  # batches that started an alert
     pending: list[PendingNotification] = field(default_factory=list)
+    delivered: dict[str, int] = field(default_factory=dict)  # by channel, as `Delivery.before`
     lease: Lease | None = None
-    told: datetime | None = None  # when Slack last heard of the open alert
+    told: datetime | None = None  # when people last heard of the open alert
     thread: str | None = None
     mute: Entry | None = None
     accept: Entry | None = None  # the latest
     accept_pending: bool = False  # no batch has been judged since
-    timeline: str | None = None
-    timeline_stale: bool = False
+    timelines: dict[int, str] = field(default_factory=dict)  # by part; format 1's is -1
+    stale: set[str] = field(default_factory=set)  # batches whose part must be drawn again
+    overview: str | None = None
+    failure: str = ""  # the latest
     source: str | None = None
     label_version: str | None = None
     failure_told: datetime | None = None
@@ -118,7 +132,9 @@ class State:
             if notification.kind == "waiting":
                 self.overdue.add(notification.batch or "")
             if notification.kind in ("failing", "still-failing"):
-                self.failure_told = entry.at
+                self.failure_told, self.failure = entry.at, notification.detail
+            if notification.kind == "reminder":
+                self.told = entry.at
         if entry.released:
             self.overdue.discard(entry.released)
         self.source = entry.source or self.source
@@ -127,7 +143,10 @@ class State:
         if entry.lease:
             self.lease = entry.lease
         if delivery := entry.delivery:
-            self.pending = [pending for pending in self.pending if pending.entry >= delivery.before]
+            settled = delivery.settled if delivery.channel else delivery.before
+            self.delivered |= {delivery.channel: delivery.before} if delivery.channel else {}
+            # Only a channel that has long been dead can be so far behind.
+            self.pending = [one for one in self.pending if one.entry >= settled][-MAX_PENDING:]
             self.lease = None
             self.thread = delivery.thread or self.thread
             self.told = entry.at if delivery.told_alert else self.told
@@ -139,11 +158,33 @@ class State:
             self.pending = [
                 pending for pending in self.pending if pending.notification.kind not in _ABOUT_DRIFT
             ]
-        self.timeline_stale |= entry.redraw
-        if entry.timeline:
-            self.timeline, self.timeline_stale = entry.timeline, False
-            self.runs[self.entries] = entry.timeline
+        self._draw(entry)
         self.entries += 1
+
+    def _draw(self, entry: Entry) -> None:
+        if entry.redraw and entry.filed:
+            self.stale.add(entry.filed.batch)
+        if entry.timeline:
+            self.timelines[-1 if entry.part is None else entry.part] = entry.timeline
+            members = [] if entry.part is None else self.part(entry.part)
+            self.stale -= set(members)
+            self.undrawn |= dict.fromkeys(members, self.entries)
+        if entry.part == 0:
+            self.timelines.pop(-1, None)
+        if entry.drawn is not None:
+            self.undrawn = {batch: n for batch, n in self.undrawn.items() if n >= entry.drawn}
+        self.overview = entry.overview or self.overview
+        if run := entry.timeline or entry.overview or entry.ledger:
+            self.runs[self.entries] = run
+
+    def part(self, number: int) -> list[str]:
+        """The batches of one part of the timeline. They are dealt out as they came."""
+        return list(islice(self.filed, number * PART_BATCHES, (number + 1) * PART_BATCHES))
+
+    @property
+    def is_told(self) -> bool:
+        """Whether some channel has had every notification."""
+        return not self.pending or max(self.delivered.values(), default=0) > self.pending[-1].entry
 
     def muted(self, now: datetime) -> bool:
         return bool(self.mute and self.mute.mute_until and now < self.mute.mute_until)
@@ -167,7 +208,7 @@ class State:
             else:
                 insort(self.valid, filed, key=order_of)
         if old is None or old.run != filed.run:
-            self.changed_at[filed.batch] = self.entries
+            self.undrawn[filed.batch] = self.entries
             self.runs[self.entries] = filed.run
         if filed.accepted and not (old and old.accepted):
             self.accept_pending = False

@@ -12,6 +12,7 @@ from prevops._cli.arguments import parser
 FAILED, BAD_USAGE, DRIFT = 1, 2, 3
 _INTERRUPTED = 130
 _MODULES = dict.fromkeys(["run", "backfill", "history", "accept", "mute"], "operate")
+_MODULES |= dict.fromkeys(["status", "compare", "threshold"], "questions") | {"deploy": "serve"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -25,12 +25,15 @@ def parser() -> ArgumentParser:
     top.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, does: str, *, config: bool = True) -> ArgumentParser:
+    def command(name: str, does: str, *, config: bool = True, many: bool = False) -> ArgumentParser:
         # An abbreviated flag that works today would break when a similar one is added.
         sub = commands.add_parser(name, help=does, description=does, allow_abbrev=False)
         if config:
             sub.add_argument(
-                "config", nargs="?", default="prevops.yaml", help="default: %(default)s"
+                "config",
+                nargs="?",
+                default="prevops.yaml",
+                help=f"{'a config, or a folder of them; ' * many}default: %(default)s",
             )
         return sub
 
@@ -46,15 +49,28 @@ def parser() -> ArgumentParser:
     init.add_argument("--name", help="the monitor's name; default: from the model's")
     init.add_argument("--tracking-uri", help="default: MLFLOW_TRACKING_URI, else ./mlflow.db")
 
-    check = command("check", "try a config, and change nothing")
-    check.add_argument("--test-message", action="store_true", help="send one to Slack")
+    check = command("check", "try a config, and change nothing", many=True)
+    check.add_argument("--test-message", action="store_true", help="send one to every channel")
 
-    run = command("run", "record new batches and send alerts, with no orchestrator")
+    run = command("run", "record new batches and send alerts, with no orchestrator", many=True)
     run.add_argument("--json", action="store_true", help=_JSON)
     run.add_argument("--dry-run", action="store_true", help="replay all batches; write nothing")
     run.add_argument("--fail-on-drift", action="store_true", help="exit 3 if a new batch drifted")
 
-    command("serve", "run on the config's schedule, as a Prefect deployment")
+    command("serve", "run on the config's schedule, as a Prefect deployment", many=True)
+    deploy = command("deploy", "make a scheduled Prefect deployment for a work pool", many=True)
+    deploy.add_argument("--work-pool", default="prevops", help="default: %(default)s")
+
+    status = command("status", "show every monitor, worst first", config=False)
+    status.add_argument("config", nargs="?", default=".", help="a config or a folder; default: .")
+    status.add_argument("--json", action="store_true", help="print JSON")
+    status.add_argument("--html", metavar="FILE", help="write one page, with a chart for each")
+
+    compare = command("compare", "estimate the difference between two periods")
+    for period in ("before", "after"):
+        compare.add_argument(f"--{period}", required=True, metavar="A..B", help="both ends count")
+    compare.add_argument("--json", action="store_true", help="print JSON")
+    _threshold(command("threshold", "choose a threshold at the latest batch's rate"))
 
     backfill = command("backfill", "recompute batches with today's config, and send nothing")
     backfill.add_argument("--start", help="the first batch or date; default: the earliest")
@@ -90,6 +106,17 @@ def parser() -> ArgumentParser:
 
     command("schema", "print the config's JSON Schema, for editors", config=False)
     return top
+
+
+def _threshold(threshold: ArgumentParser) -> None:
+    goal = threshold.add_mutually_exclusive_group(required=True).add_argument
+    goal("--flagged", type=int, metavar="N", help="the most rows to flag")
+    goal("--precision", type=float, help="the least precision, such as 0.8")
+    goal("--recall", type=float, help="the least recall, such as 0.9")
+    goal("--costs", metavar="FP,FN", help="of a false positive and of a false negative")
+    threshold.add_argument("--batch", help="default: the latest")
+    threshold.add_argument("--class", dest="class_name", help="which one, if there are several")
+    threshold.add_argument("--json", action="store_true", help="print JSON")
 
 
 def _estimate(estimate: ArgumentParser) -> None:

@@ -17,8 +17,8 @@ from prevops._store import existing_ledger
 def audit_command(args: Namespace) -> int:
     config = load_config(args.config)
     labels = labels_of(config)
-    batch = _chosen(config, args.batch)
-    validation = _validation(config, batch)
+    batch = chosen_batch(config, args.batch)
+    validation = validation_of(config, batch)
     drawn = draw_audit(config, batch, validation, size=args.size, output=args.output)
     home = label_path(labels, batch.name) if labels.path else labels.delta or labels.table
     say(
@@ -37,13 +37,13 @@ def audit_command(args: Namespace) -> int:
     return 0
 
 
-def _chosen(config: Config, name: str | None) -> BatchRef:
+def chosen_batch(config: Config, name: str | None) -> BatchRef:
     listing = find_batches(config.source, now(), segments=config.segments)
     ready, waiting = {batch.name: batch for batch in listing.ready}, dict(listing.waiting)
     if name in waiting:
         raise PrevopsError(f"Batch {name} is not complete yet: {waiting[name]}")
     if not ready:
-        place = config.source.path or config.source.table
+        place = config.source.path or config.source.delta or config.source.table
         raise PrevopsError(f"{place} holds no complete batch. `prevops check` shows what is there.")
     first, last = listing.ready[0].name, listing.ready[-1].name
     if name and name not in ready:
@@ -51,7 +51,7 @@ def _chosen(config: Config, name: str | None) -> BatchRef:
     return ready[name or last]
 
 
-def _validation(config: Config, batch: BatchRef) -> Validation:
+def validation_of(config: Config, batch: BatchRef) -> Validation:
     """That of the model which the labels will be measured with, so that both see one plan."""
     client = connect(config.mlflow.tracking_uri)
     find = model_finder(client, config.model)

@@ -1,25 +1,39 @@
 """`prevops check`: try everything that a run needs, and change nothing."""
 
+import os
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
 from statistics import median
 
 from prevops._base import ConfigError, InputError, PrevopsError
 from prevops._cli import BAD_USAGE, FAILED
 from prevops._cli.check_findings import Doubt, detectable_lines, model_lines, segment_lines
-from prevops._cli.check_services import prefect_lines, slack_lines
+from prevops._cli.check_services import channel_lines, no_channel_lines, prefect_lines, try_writing
+from prevops._cli.monitors import for_each_monitor
 from prevops._cli.output import console, say, shown
-from prevops._config import Config, load_config, scrub
+from prevops._config import Config, scrub
 from prevops._drift import detectable_change
 from prevops._estimation import Estimate
 from prevops._export import check_output
 from prevops._models import FindModel, ResolvedModel, answering, connect, model_finder
-from prevops._monitor import estimated, label_etags, monitor_on, now, rescalers, scan
-from prevops._reports import interval, percent
+from prevops._monitor import (
+    check_source,
+    estimated,
+    label_etags,
+    monitor_on,
+    needs_work,
+    now,
+    rescalers,
+    scan,
+)
+from prevops._notify import destinations
+from prevops._reports import interval, percent, subject
 from prevops._scan import read_rows
-from prevops._sources import BatchRef, find_batches
-from prevops._store import MemoryStore, existing_ledger
+from prevops._sources import BatchRef, find_batches, is_remote
+from prevops._store import Ledger, MemoryStore, existing_ledger
 
 _TRIED = 3  # of the newest batches, beside the oldest
 _LISTED = 5
@@ -32,13 +46,18 @@ class _Seen:
     config: Config
     find_model: FindModel | None = None
     model: ResolvedModel | None = None
+    ledger: Ledger | None = None
     batches: tuple[BatchRef, ...] = ()
     estimates: list[Estimate] = field(default_factory=list)
     errors: list[PrevopsError] = field(default_factory=list)
 
 
 def check_command(args: Namespace) -> int:
-    config = load_config(args.config)
+    return for_each_monitor(args.config, partial(_check, args.test_message))
+
+
+def _check(test_message: bool, config: Config, several: bool) -> int:
+    say([f"{config.name} ({config.file})", ""] * several)
     seen = _Seen(config)
 
     def section(title: str, lines: Callable[[], Iterable[str]], *, possible: object = True) -> None:
@@ -59,7 +78,15 @@ def check_command(args: Namespace) -> int:
     section("Rescaling", lambda: _rescaling(seen), possible=seen.model)
     section("Labels", lambda: _labels(seen), possible=config.labels and seen.model)
     section("Prefect", lambda: prefect_lines(config))
-    section("Slack", lambda: slack_lines(config, test_message=args.test_message))
+    for channel in destinations(config):
+        section(
+            channel.name, partial(channel_lines, channel, config.name, test_message=test_message)
+        )
+    section(
+        "Slack",
+        partial(no_channel_lines, test_message=test_message),
+        possible=not destinations(config),
+    )
 
     if not seen.errors:
         say(["Nothing failed. `prevops run --dry-run` replays the batches; `run` records them."])
@@ -88,7 +115,8 @@ def _mlflow(seen: _Seen) -> Iterator[str]:
     yield str(config.mlflow.tracking_uri)
     client = connect(config.mlflow.tracking_uri)
     with answering():
-        ledger = existing_ledger(client, config.name)
+        ledger = seen.ledger = existing_ledger(client, config.name)
+        try_writing(client, ledger)
     seen.find_model = model_finder(client, config.model)
     recorded = f"has recorded {len(ledger.state.filed):,} batches" if ledger else "has not run yet"
     yield f"It answers. The monitor {config.name!r} {recorded}."
@@ -102,7 +130,7 @@ def _model(seen: _Seen) -> Iterator[str]:
 
 def _batches(seen: _Seen) -> Iterator[str]:
     source = seen.config.source
-    yield str(source.path or source.table)
+    yield str(source.path or source.delta or source.table)
     listing = find_batches(source, now(), segments=seen.config.segments)
     ready = seen.batches = listing.ready
     if not ready and not listing.waiting:
@@ -120,15 +148,22 @@ def _batches(seen: _Seen) -> Iterator[str]:
 def _estimates(seen: _Seen) -> Iterator[str]:
     config = seen.config
     assert seen.find_model and seen.model
-    for batch in (*seen.batches[:-_TRIED][:1], *seen.batches[-_TRIED:]):
+    monitor = monitor_on(config, seen.ledger or MemoryStore(), seen.find_model)
+    monitor.location = monitor.source.location(config.source)
+    with answering():
+        check_source(monitor, {batch.name: batch for batch in seen.batches})
+    shown = (*seen.batches[:-_TRIED][:1], *seen.batches[-_TRIED:])
+    for batch in (one for one in seen.batches if one in shown or needs_work(monitor, one, None)):
         scanned = scan(config, batch, seen.find_model)
         record = estimated(config, scanned, [], now(), accept=False)
         assert record.result
+        if batch not in shown:
+            continue
         estimate = record.result.whole.estimate
         seen.estimates.append(estimate)
         yield (
             f"{batch.name}: {estimate.rows:,} rows, {percent(estimate.apparent)} flagged, "
-            f"true rate {interval(estimate)} by the {estimate.method} method"
+            f"{subject(record.result.whole)} {interval(estimate)} by the {estimate.method} method"
         )
     doubts = dict.fromkeys(warning for each in seen.estimates for warning in each.warnings)
     yield from map(Doubt, list(doubts)[-_LISTED:])
@@ -156,6 +191,7 @@ def _rescaling(seen: _Seen) -> Iterator[str]:
     assert seen.model
     if config.rescaled.path:
         check_output(config.source, config.rescaled.path)
+        _check_writable(config.rescaled.path)
     try:
         rescalers(config, {None: seen.model}, 0.5)
     except InputError as lack:
@@ -163,6 +199,12 @@ def _rescaling(seen: _Seen) -> Iterator[str]:
     else:
         path = config.rescaled.path
         yield f"Copies go to {path}" if path else "Summarised only: rescaled.path is not set."
+
+
+def _check_writable(path: str) -> None:
+    folder = next((one for one in Path(path).parents if one.exists()), None)
+    if folder and not is_remote(path) and not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise PrevopsError(f"rescaled.path: nothing can be written in {folder}.")
 
 
 def _labels(seen: _Seen) -> Iterator[str]:

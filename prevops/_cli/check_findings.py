@@ -22,6 +22,11 @@ def model_lines(model: ResolvedModel) -> Iterator[str]:
     base_rate = percent(validation.base_rate) if validation.base_rate else "unknown"
     inferred = " (inferred from validation scores)" if validation.base_rate_inferred else ""
     yield f"{model.label}, from {model.origin}"
+    if classes := validation.multiclass:
+        yield f"classes         {', '.join(classes.names)}"
+        for pair in classes.indistinct[:10]:
+            yield Doubt("Validation cannot tell {!r} from {!r}.".format(*pair))
+        return
     yield f"positive class  {model.positive_class}"
     yield f"recall          {validation.recall:.4f}{positives}"
     yield f"specificity     {validation.specificity:.4f}{negatives}"
@@ -47,7 +52,7 @@ def detectable_lines(found: Detectable, rate: float, rows: int, min_change: floa
     yield f"From {percent(rate)} in batches of {rows:,} rows, it catches 4 times in 5 a rise"
     for rise, when in ((found.one_batch, "in one batch"), (found.within_14, "within 14 batches")):
         yield f"  to {percent(rise)} {when}" if rise else f"  to no level {when}"
-    yield "That is at best: wobble from batch to batch hides more."
+    yield "That is at best: variation between batches hides more."
     if found.within_14 is None:
         yield Doubt("This monitor cannot detect a rise.")
     if found.at_min_change:

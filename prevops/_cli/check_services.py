@@ -1,8 +1,10 @@
-"""Whether Prefect and Slack answer."""
+"""Whether MLflow takes writes, and whether Prefect and the channels answer."""
 
 from collections.abc import Iterator
 
 import httpx
+from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
 from prefect import get_client
 from prefect.settings import get_current_settings
 
@@ -10,7 +12,8 @@ from prevops._base import PrevopsError, Unavailable
 from prevops._cli.check_findings import Doubt
 from prevops._cli.serve import cron_schedule
 from prevops._config import Config, Slack
-from prevops._notify import TIMEOUT, Message, secret_of, send
+from prevops._notify import TIMEOUT, Destination, secret_of
+from prevops._store import ROLE, Ledger
 
 
 def prefect_lines(config: Config) -> Iterator[str]:
@@ -29,19 +32,39 @@ def prefect_lines(config: Config) -> Iterator[str]:
     yield f"{url} answers."
 
 
-def slack_lines(config: Config, *, test_message: bool) -> Iterator[str]:
-    if config.slack is None:
-        if test_message:
-            raise PrevopsError("There is no slack section to send a test message with.")
-        yield Doubt("There is no slack section, so alerts are recorded but nobody is told.")
-    elif test_message:
-        text = "prevops: this is a test message from `prevops check`."
-        body = f"{config.name}: this is a test message. Alerts will arrive here."
-        block = {"type": "section", "text": {"type": "plain_text", "text": body, "emoji": False}}
-        send(config.slack, Message(text, [block], lead="failing"))
+def channel_lines(channel: Destination, monitor: str, *, test_message: bool) -> Iterator[str]:
+    target = channel.resolved()
+    if test_message:
+        channel.send_trial(monitor)
         yield "The test message was delivered."
     else:
-        yield f"{_answer(config.slack)} Only --test-message shows that a message arrives."
+        said = (
+            _answer(target)
+            if isinstance(target, Slack)
+            else f"It is a URL for {target.service_name}."
+        )
+        yield f"{said} Only --test-message shows that a message arrives."
+
+
+def no_channel_lines(*, test_message: bool) -> Iterator[str]:
+    if test_message:
+        raise PrevopsError("There is no slack section and no notify to send a test message with.")
+    yield Doubt(
+        "There is no slack section and no notify, so alerts are recorded but nobody is told."
+    )
+
+
+def try_writing(client: MlflowClient, ledger: Ledger | None) -> None:
+    """Make a write that changes nothing, which a server that refuses writes refuses too."""
+    if ledger:
+        client.set_tag(ledger.run_id, ROLE, "ledger")
+        return
+    for existing in client.search_experiments(max_results=1):
+        try:
+            client.create_experiment(existing.name)
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_ALREADY_EXISTS":
+                raise
 
 
 def _answer(slack: Slack) -> str:

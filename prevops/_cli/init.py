@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from prevops._base import ConfigError, InvalidBatch
-from prevops._cli.init_sample import propose_columns, propose_path
+from prevops._cli.init_sample import propose_classes, propose_columns, propose_path
 from prevops._cli.init_text import Proposal, config_text
 from prevops._cli.output import say
 from prevops._config import Model, scrub
@@ -35,10 +35,13 @@ def init_command(args: Namespace) -> int:
     try:
         resolved = resolve_model(client, Model(uri=args.model))
         model, positive = _model(resolved), resolved.validation.pos_label
+        classes = tuple(filter(None, resolved.validation.class_names))
     except ConfigError as error:  # the cure is a setting, so it needs a config to go in
-        model, positive = Proposal({}, [str(error)]), None
+        model, positive, classes = Proposal({}, [str(error)]), None, ()
 
-    source = propose_path(sample) | propose_columns(rows, positive)
+    source = propose_path(sample) | (
+        propose_classes(rows, classes) if classes else propose_columns(rows, positive)
+    )
     source.keys["path"] = _from_folder(source.keys["path"], output.parent)
     sections = {
         "model": Proposal({"uri": args.model}) | model,
@@ -65,6 +68,8 @@ def _first_rows(sample: str) -> pa.Table:
 
 def _model(resolved: ResolvedModel) -> Proposal:
     validation = resolved.validation
+    if validation.multiclass:
+        return Proposal({}, list(resolved.notes))
     remarks = [
         f"{resolved.label} has recall {percent(validation.recall)} and specificity "
         f"{percent(validation.specificity)}. Its positive class is {resolved.positive_class}."
@@ -75,6 +80,8 @@ def _model(resolved: ResolvedModel) -> Proposal:
             "No threshold was logged, so scores above 0.5 count as flagged. If the metrics were "
             "measured at another, set model.threshold."
         )
+    if validation.is_weighted:
+        doubts.append("Validation was weighted, so set source.weight to the column of weights.")
     if validation.base_rate is None:
         doubts.append(
             "Rescaling needs model.base_rate, the share of positives in the training data after "

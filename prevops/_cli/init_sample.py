@@ -1,6 +1,7 @@
 """What one scored batch suggests for the config. `prevops check` names whatever else is needed."""
 
 import re
+from collections.abc import Sequence
 
 import pyarrow as pa
 
@@ -75,3 +76,16 @@ def _stem(name: str) -> str:
 def _inside(rest: str) -> str:
     """A batch's folder is read whole, unless its file has a name that will come again."""
     return "" if rest.startswith("/") and re.search(r"[\d=]", _stem(rest)) else rest
+
+
+def propose_classes(rows: pa.Table, classes: Sequence[str]) -> Proposal:
+    found = {
+        name: [c for c in rows.column_names if plain(c).endswith(plain(name))] for name in classes
+    }
+    scores = {
+        name: min(columns, key=len, default="YOUR_SCORE_COLUMN") for name, columns in found.items()
+    }
+    doubt = (
+        "source.score must name each class's column. For predicted labels, set source.prediction."
+    )
+    return Proposal({"score": scores}, [] if all(found.values()) else [doubt])

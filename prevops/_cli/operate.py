@@ -2,11 +2,13 @@
 
 from argparse import Namespace
 from datetime import UTC, datetime
+from typing import Any
 
-from prevops._base import ConfigError
+from prevops._base import ConfigError, PrevopsError
 from prevops._cli import DRIFT
+from prevops._cli.monitors import for_each_monitor
 from prevops._cli.output import print_json, print_records, say
-from prevops._config import load_config, parse_duration
+from prevops._config import Config, load_config, parse_duration
 from prevops._monitor import (
     Outcome,
     accept,
@@ -20,25 +22,44 @@ from prevops._monitor import (
     rows_of,
     run_once,
 )
-from prevops._reports import brief, headline, remarks, words
+from prevops._reports import brief, causes, headline, remarks, standing
 
 
 def run_command(args: Namespace) -> int:
-    config = load_config(args.config)
-    outcome = dry_run(config) if args.dry_run else run_once(config)
-    show(outcome, as_json=args.json)
-    if args.dry_run and not args.json:
-        records = {record.batch: record for record in outcome.records}
-        would = [
-            f"  {n.batch}: {headline(n, records[n.batch])}"
-            for n in outcome.notifications
-            if n.batch in records and n.batch
-        ]
-        say(["", "Would have alerted:" if would else "No batch would have alerted.", *would])
-    if outcome.error:
-        raise outcome.error
-    drifted = any(record.result and record.result.drifted for record in outcome.records)
-    return DRIFT if args.fail_on_drift and drifted else 0
+    rows: list[dict[str, Any]] = []
+
+    def run(config: Config, several: bool) -> int:
+        outcome = dry_run(config) if args.dry_run else run_once(config)
+        named = {"monitor": config.name} if several else {}
+        rows.extend(named | row for row in rows_of(outcome.records, outcome.alerted))
+        if not args.json:
+            say([f"{config.name}:"] * several)
+            show(outcome, as_json=False)
+            say(_would_alert(outcome) if args.dry_run else [])
+        if outcome.error:
+            raise outcome.error
+        drifted = any(record.result and record.result.drifted for record in outcome.records)
+        return DRIFT if args.fail_on_drift and drifted else 0
+
+    try:
+        code = for_each_monitor(args.config, run)
+    except PrevopsError:
+        if args.json and rows:
+            print_json(rows)
+        raise
+    if args.json:
+        print_json(rows)
+    return code
+
+
+def _would_alert(outcome: Outcome) -> list[str]:
+    records = {record.batch: record for record in outcome.records}
+    would = [
+        f"  {n.batch}: {headline(n, records.get(n.batch))}"
+        for n in outcome.notifications
+        if n.batch
+    ]
+    return ["", "Would have alerted:" if would else "No batch would have alerted.", *would]
 
 
 def show(outcome: Outcome, *, as_json: bool, if_none: str = "Nothing new.") -> None:
@@ -72,8 +93,8 @@ def history_command(args: Namespace) -> int:
     else:
         print_records(records, state.alerted)
         latest = records[-1]
-        causes = words.causes(latest.result) if latest.result else []
-        say(["", f"{config.name}: {words.standing(latest)}.", *causes, *remarks(state, now())])
+        found = causes(latest.result) if latest.result else []
+        say(["", f"{config.name}: {standing(latest)}.", *found, *remarks(state, now())])
         say(outdated(config, latest))
     return 0
 

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from prevops._drift import SegmentResult
-from prevops._reports import words
+from prevops._reports import MAX_CAUSES, interval, percent, warnings
 from prevops._store import Record
 
 STYLES = {"drifted": "bold red", "invalid": "bold magenta", "stable": "green"}
@@ -51,7 +51,9 @@ def new_table(*headers: str) -> Table:
 
 def print_records(records: Sequence[Record], alerted: Collection[str] = ()) -> None:
     """One line a batch, with its drifted segments under it, then each distinct warning."""
-    table = new_table("batch", "rows", "flagged", "true rate (95% interval)", "status", "")
+    table = new_table(
+        "batch", "rows", "flagged share", "adjusted prevalence (95% interval)", "status", ""
+    )
     model = None
     for record in records:
         if record.result is None:
@@ -61,21 +63,24 @@ def print_records(records: Sequence[Record], alerted: Collection[str] = ()) -> N
         notes += [record.model] if record.model != model else []
         notes += ["new normal"] if record.accepted else []
         model = record.model
-        table.add_row(shown(record.batch), *_cells(record.result.whole, notes))
-        for row in [row for row in record.result.rows[1:] if row.change][: words.MAX_CAUSES]:
-            table.add_row(shown(f"  {row.segment}"), *_cells(row, []))
+        for row in record.result.wholes:
+            table.add_row(shown(f"{record.batch} {row.subject}".strip()), *_cells(row, notes))
+            notes = []
+        for row in [row for row in record.result.rows if row.segment and row.change][:MAX_CAUSES]:
+            table.add_row(shown(f"  {row.subject}"), *_cells(row, []))
     console().print(table)
     say(_warnings(records))
 
 
 def _cells(row: SegmentResult, notes: list[str]) -> list[Text]:
-    estimate = row.estimate
-    notes = notes + (["does not fit"] if estimate.fits is False else [])
-    notes += [f"audited {words.interval(row.audited)}"] if row.audited else []
+    estimate = row.best
+    notes = notes + (["worse fit"] if row.fit_worse else [])
+    notes += [f"labels alone {interval(row.audited)}"] if row.audited else []
+    notes += [f"first reported {percent(row.first[0])}"] if row.first else []
     return [
         Text(f"{estimate.rows:,}", justify="right"),
-        Text(words.percent(estimate.apparent), justify="right"),
-        Text(words.interval(estimate)),
+        Text(percent(estimate.apparent), justify="right"),
+        Text(interval(estimate)),
         Text(row.status, STYLES.get(row.status, "dim")),
         shown(", ".join(notes)),
     ]
@@ -84,7 +89,7 @@ def _cells(row: SegmentResult, notes: list[str]) -> list[Text]:
 def _warnings(records: Sequence[Record]) -> list[str]:
     alike: dict[str, list[tuple[str, str]]] = {}  # those that differ only in their numbers
     for record in records:
-        for warning in (record.problem,) if record.problem else words.warnings(record):
+        for warning in (record.problem,) if record.problem else warnings(record):
             alike.setdefault(_NUMBER.sub("", warning), []).append((record.batch, warning))
     lines = [
         f"{batch}{f' (and {len(earlier)} like it)' if earlier else ''}: {warning}"

@@ -42,17 +42,21 @@ def parse_duration(text: Any) -> timedelta:
     return timedelta(**{_UNITS[match[2][0]]: float(match[1])})
 
 
+def anchored(path: str, folder: Path) -> str:
+    return path if "://" in path else str(folder / Path(path).expanduser())
+
+
+def anchored_sqlite(url: str, folder: Path) -> str:
+    """A SQLite file's path starts at the config's folder, as other paths do."""
+    return f"{_SQLITE}{folder / url.removeprefix(_SQLITE)}" if url.startswith(_SQLITE) else url
+
+
 def _anchor(path: str, info: ValidationInfo) -> str:
-    if "://" in path or not info.context:
-        return path
-    return str(info.context["folder"] / Path(path).expanduser())
+    return anchored(path, info.context["folder"]) if info.context else path
 
 
 def anchor_sqlite(url: str, info: ValidationInfo) -> str:
-    """A SQLite file's path starts at the config's folder, as other paths do."""
-    if not url.startswith(_SQLITE) or not info.context:
-        return url
-    return f"{_SQLITE}{info.context['folder'] / url.removeprefix(_SQLITE)}"
+    return anchored_sqlite(url, info.context["folder"]) if info.context else url
 
 
 def _listed(value: Any) -> Any:

@@ -3,6 +3,7 @@
 import difflib
 import os
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Any, get_args
 
@@ -14,12 +15,20 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.events import AliasEvent, CollectionEndEvent, CollectionStartEvent, ScalarEvent
 
 from prevops._base import ConfigError
+from prevops._config.base import anchored, anchored_sqlite
 from prevops._config.monitor import Config
 from prevops._config.secrets import scrub
 
 MAX_BYTES = 100_000
 MAX_VALUE = 2_000  # characters
 MAX_DEPTH = 10
+MAX_EXTENDS = 5
+_ANCHORS = {
+    "path": anchored,
+    "delta": anchored,
+    "url": anchored_sqlite,
+    "tracking_uri": anchored_sqlite,
+}
 _SHOWN = 20  # problems
 _PASTED_SPACE = re.compile(r"(?:^|(?<=[:,-]))[ \xa0]+", re.MULTILINE)  # web pages use no-break ones
 _NULLS = ("", "null", "~")
@@ -28,7 +37,7 @@ _NULLS = ("", "null", "~")
 def load_config(path: str | os.PathLike[str]) -> Config:
     """The checked config, with absolute paths and with its tracking URI settled."""
     file = Path(path).expanduser().absolute()
-    document = _parse(file)
+    document = _without_nulls(_extended(file)) | {"file": str(file)}
     try:
         config = Config.model_validate(document, context={"folder": file.parent})
     except ValidationError as error:
@@ -41,6 +50,61 @@ def load_config(path: str | os.PathLike[str]) -> Config:
     )
     mlflow = config.mlflow.model_copy(update={"tracking_uri": uri})
     return config.model_copy(update={"mlflow": mlflow})
+
+
+def load_configs(path: str | os.PathLike[str]) -> dict[str, Config | ConfigError]:
+    """The monitor in a file, or those in and below a folder, each by its file.
+
+    In a folder, a config's fault is returned so that it stops no other. A file that another
+    extends, or that has no name, holds shared settings and is no monitor.
+    """
+    folder = Path(path).expanduser().absolute()
+    if not folder.is_dir():
+        return {str(folder): load_config(path)}
+    files = sorted(file for ending in ("*.yaml", "*.yml") for file in folder.rglob(ending))
+    files = [f for f in files if not any(part[0] == "." for part in f.relative_to(folder).parts)]
+    found: dict[Path, Config | ConfigError] = {}
+    shared = set()
+    for file in files:
+        try:
+            document = _parse(file)
+            shared.add(os.path.abspath(file.parent / str(document.get("extends"))))
+            is_monitor = "name" in document or {"model", "source"} <= set(_extended(file))
+            if is_monitor and "deployments" not in document:  # which Prefect's own file has
+                found[file] = load_config(file)
+        except ConfigError as error:
+            found[file] = error
+    monitors = {
+        str(file): one for file, one in found.items() if os.path.abspath(file) not in shared
+    }
+    names = Counter(one.name for one in monitors.values() if isinstance(one, Config))
+    for name, one in monitors.items():
+        if isinstance(one, Config) and names[one.name] > 1:
+            monitors[name] = ConfigError(
+                f"{name}: another config is named {one.name!r} too. Rename one."
+            )
+    if not monitors:
+        raise ConfigError(f"{folder} holds no config. `prevops init` writes one.")
+    return monitors
+
+
+def _extended(file: Path, depth: int = 0) -> dict[str, Any]:
+    """The file's settings over those that it extends, whose paths start at their own file."""
+    document = _parse(file)
+    if not isinstance(name := document.get("extends"), str) or name in _NULLS:
+        return document
+    if depth == MAX_EXTENDS:
+        raise ConfigError(f"{file}: extends goes round in a circle, or through over {depth} files.")
+    shared = file.parent / Path(name).expanduser()
+    if not shared.is_file():
+        raise ConfigError(f"{file}: extends names {shared}, and there is no such file.")
+    base = _extended(shared, depth + 1)
+    for section in (value for value in base.values() if isinstance(value, dict)):
+        for key, anchor in _ANCHORS.items():
+            if isinstance(value := section.get(key), str) and value not in _NULLS:
+                section[key] = anchor(value, shared.parent.resolve())
+    sections = {k: base[k] | v for k, v in document.items() if type(v) is type(base.get(k)) is dict}
+    return base | document | sections
 
 
 def _parse(file: Path) -> dict[str, Any]:
@@ -57,7 +121,7 @@ def _parse(file: Path) -> dict[str, Any]:
         _check_size(file, yaml)
         # The base loader leaves every value as text, so a column named 007 or 1.10 keeps its name.
         document = YAML(typ="base", pure=True).load(yaml)
-        return _without_nulls(document) if isinstance(document, dict) else _no_settings(file)
+        return document if isinstance(document, dict) else _no_settings(file)
     except MarkedYAMLError as error:
         # The error's own text quotes the line, which may hold a secret.
         problem = str(error.problem).split(" with value ")[0]
@@ -73,21 +137,21 @@ def _check_size(file: Path, yaml: str) -> None:
     """Measure the document as if its aliases were written out, without building it."""
     size = 0
     opened: list[tuple[str | None, int]] = []  # each collection's anchor, and the size before it
-    anchored: dict[str | None, int] = {}
+    sizes: dict[str | None, int] = {}
     for event in YAML(typ="base", pure=True).parse(yaml):
         length = len(event.value) if isinstance(event, ScalarEvent) else 0
         if isinstance(event, ScalarEvent):
-            anchored[event.anchor] = length + 1
+            sizes[event.anchor] = length + 1
             size += length + 1
         elif isinstance(event, AliasEvent):
-            size += anchored.get(event.anchor, 0)
+            size += sizes.get(event.anchor, 0)
         elif isinstance(event, CollectionStartEvent):
-            anchored[event.anchor] = MAX_BYTES  # an alias inside its own anchor has no end
+            sizes[event.anchor] = MAX_BYTES  # an alias inside its own anchor has no end
             opened.append((event.anchor, size))
             size += 1
         elif isinstance(event, CollectionEndEvent):
             anchor, before = opened.pop()
-            anchored[anchor] = size - before
+            sizes[anchor] = size - before
         for is_past, limit in (
             (size > MAX_BYTES, f"hold {MAX_BYTES:,} characters with its aliases written out"),
             (len(opened) > MAX_DEPTH, f"nest {MAX_DEPTH} levels"),
@@ -120,6 +184,8 @@ def _explain(problem: ErrorDetails) -> str:
     keys: list[str] = []
     known: list[str] = []
     for key in map(str, problem["loc"]):
+        if key.isdecimal():
+            continue
         if section is None:
             break  # what follows names a list's item or a union's member
         keys.append(key)
@@ -149,4 +215,6 @@ def section_of(section: type[BaseModel], key: str) -> type[BaseModel] | None:
 
 
 def keys_of(section: type[BaseModel]) -> list[str]:
-    return [name for name in section.model_fields if name not in ("class_scores", "classes")]
+    return [
+        name for name in section.model_fields if name not in ("class_scores", "classes", "file")
+    ]

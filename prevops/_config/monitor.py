@@ -5,11 +5,12 @@ from typing import Annotated, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from prevops._config.base import Columns, Duration, Location, Section, Text, anchor_sqlite
 from prevops._config.model import Model
 from prevops._config.secrets import scrub
-from prevops._config.sections import AlertSettings, Drift, LabelSettings, Slack
+from prevops._config.sections import AlertSettings, Channel, Drift, LabelSettings, Slack
 from prevops._config.source import Dask, SourceSettings
 
 
@@ -46,7 +47,7 @@ class Rescaled(Section):
 
 
 class Report(Section):
-    """The Evidently report, made for the latest batch and for each batch that alerts."""
+    """The Evidently report, made for each alert, and once a day for the latest batch."""
 
     features: Columns = ()
     """Columns of the batch to test for drift against a baseline batch."""
@@ -59,6 +60,9 @@ class Report(Section):
 class Config(Section):
     """One prevops monitor. Relative paths start at this file."""
 
+    extends: Text | None = None
+    """A file of shared settings, which those in this file override."""
+    file: SkipJsonSchema[str] = "prevops.yaml"  # where it was loaded from, and no key of a config
     name: Annotated[str, Field(min_length=1, max_length=200)]
     """The monitor's name, which is also that of its MLflow experiment."""
     model: Model
@@ -70,6 +74,8 @@ class Config(Section):
     """Columns whose values are each tracked on their own."""
     labels: LabelSettings | None = None
     slack: Slack | None = None
+    notify: tuple[Channel, ...] = ()
+    """More places to send messages to, such as Teams, e-mail, PagerDuty or a webhook."""
     alerts: AlertSettings = AlertSettings()
     report: Report = Report()
     dask: Dask | None = None
@@ -93,4 +99,6 @@ class Config(Section):
     def _distinct_segments(self) -> Self:
         if len(set(self.segments)) < len(self.segments):
             raise ValueError("segments names a column twice")
+        if len({channel.name for channel in self.notify}) < len(self.notify):
+            raise ValueError("notify names a URL twice. List all its kinds of alert under one `on`")
         return self

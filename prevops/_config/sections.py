@@ -2,10 +2,11 @@
 
 import re
 from datetime import timedelta
-from typing import Annotated, Self
+from typing import Annotated, Self, get_args
 
-from pydantic import AfterValidator, BeforeValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from prevops._alerts import Topic
 from prevops._config.base import Columns, Duration, Location, Section, Text
 from prevops._config.secrets import SecretName
 from prevops._config.source import database_url, no_password
@@ -120,3 +121,28 @@ class AlertSettings(Section):
     """How often to repeat an alert that is still open."""
     silence_after: Duration | None = None
     """Report when no batch has arrived for this long. Learned from the batches' times if unset."""
+
+
+class Channel(Section):
+    """A place that messages go to, named by an Apprise URL or a webhook's own."""
+
+    url_env: SecretName | None = None
+    """The environment variable that holds the URL."""
+    url_block: SecretName | None = None
+    """The Prefect Secret block that holds the URL."""
+    on: Annotated[
+        tuple[Topic, ...],
+        BeforeValidator(lambda on: [on] if isinstance(on, str) else on, list[Topic] | Topic),
+        Field(min_length=1),
+    ] = get_args(Topic)
+    """The kinds of alert that it gets. Unset, it gets them all."""
+
+    @property
+    def name(self) -> str:
+        return self.url_env or self.url_block or ""
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if bool(self.url_env) == bool(self.url_block):
+            raise ValueError("set one of url_env and url_block")
+        return self

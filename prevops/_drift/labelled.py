@@ -70,9 +70,12 @@ def _combined(row: SegmentResult, number: int, labelled: Sequence[Labelled]) -> 
     if row.shift is None or audited.low == audited.high:
         return audited
     best = corrected(
-        row.estimate, row.shift, number, [*labelled, Labelled.of(number, row.shift, audited)], _CONFIDENCE)
+        row.estimate,
+        row.shift,
+        number,
+        [*labelled, Labelled.of(number, row.shift, audited)],
+        _CONFIDENCE,
+    )
     if not audited.low <= best.prevalence <= audited.high:
         return audited  # the scores may sharpen what the labels show, but never overrule it
-    return replace(
-        best, method="audited", warnings=best.warnings + audited.warnings
-    )
+    return replace(best, method="audited", warnings=best.warnings + audited.warnings)

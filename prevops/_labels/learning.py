@@ -53,7 +53,10 @@ class Labelled:
 
     @classmethod
     def of(cls, number: int, shift: Shift, audited: Estimate) -> "Labelled":
-        middle, error = (audited.low + audited.high) / 2, (audited.high - audited.low) / _AUDIT_WIDTH
+        middle, error = (
+            (audited.low + audited.high) / 2,
+            (audited.high - audited.low) / _AUDIT_WIDTH,
+        )
         size = middle * (1 - middle) / error**2 if error > 1e-9 else math.inf
         return cls(number, shift, audited.unclipped, size)
 

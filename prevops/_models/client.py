@@ -66,6 +66,12 @@ def answering() -> Iterator[None]:
 
 def connect(uri: str | None, *, create: bool = False) -> MlflowClient:
     """A client for tracking and the registry. A SQLite store is made only where `create` is set."""
+    if uri and uri.startswith("azureml"):
+        raise ConfigError(
+            "Azure ML's MLflow cannot hold a monitor: it allows a run only 200 params and "
+            "50 metric "
+            "names, and has no logged models. Use an MLflow server of your own, or Databricks."
+        )
     file = sqlite_file(uri)
     if file and not file.exists():
         if not create:

@@ -5,13 +5,23 @@ from typing import TYPE_CHECKING
 from prevops._lazy import on_first_use
 
 if TYPE_CHECKING:
-    from prevops._monitor.api import accept, accept_source, mute, recorded
+    from prevops._monitor.api import (
+        accept,
+        accept_source,
+        compare_periods,
+        current_status,
+        mute,
+        recorded,
+        started,
+    )
     from prevops._monitor.audit import Drawn, draw_audit, labels_of
     from prevops._monitor.backfill import BatchRange, batch_range
+    from prevops._monitor.intake import needs_work
     from prevops._monitor.labels import label_etags
     from prevops._monitor.loop import Outcome
-    from prevops._monitor.measure import estimated, outdated, scan
+    from prevops._monitor.measure import estimated, outdated, scan, with_classes
     from prevops._monitor.monitor import monitor_on, now
+    from prevops._monitor.provenance import check_source
     from prevops._monitor.rescaled import rescalers
     from prevops._monitor.sequence import dry_run, run_once
     from prevops._monitor.table import frame_of, rows_of

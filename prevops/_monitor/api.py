@@ -2,18 +2,24 @@
 
 import os
 from datetime import datetime
+from itertools import islice
 from typing import TYPE_CHECKING
 
-from prevops._alerts import Entry, State, order_of
-from prevops._base import PrevopsError
+from prevops._alerts import Entry, Notification, State, order_of
+from prevops._base import ConfigError, PrevopsError
 from prevops._config import Config, load_config
+from prevops._drift import Comparison, compare_rows
+from prevops._labels import Key
 from prevops._models import answering, connect, sqlite_file
+from prevops._monitor.backfill import BatchRange
+from prevops._monitor.measure import results_of
 from prevops._monitor.monitor import now
 from prevops._monitor.reports import summarise
 from prevops._monitor.sequence import monitor_of, run_once
 from prevops._monitor.table import frame_of
+from prevops._reports import CHARTED, MonitorStatus, status_of
 from prevops._sources import source_for
-from prevops._store import Ledger, Record, existing_ledger
+from prevops._store import Ledger, Record, address, existing_ledger, runs_page
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -45,21 +51,59 @@ def history(config: str | os.PathLike[str] = "prevops.yaml") -> "pd.DataFrame":
 
 
 def recorded(config: Config, last: int | None = None) -> tuple[list[Record], State]:
-    store = sqlite_file(config.mlflow.tracking_uri)
-    if store and not store.exists():
+    if (ledger := started(config)) is None:
         return [], State()
-    client = connect(config.mlflow.tracking_uri)
     with answering():
-        ledger = existing_ledger(client, config.name)
-        if ledger is None:
-            return [], State()
         filed = sorted(ledger.state.filed.values(), key=order_of)
         return ledger.read(filed[-last:] if last else filed), ledger.state
 
 
+def started(config: Config) -> Ledger | None:
+    """The monitor's ledger, if it has ever run."""
+    store = sqlite_file(config.mlflow.tracking_uri)
+    if store and not store.exists():
+        return None
+    client = connect(config.mlflow.tracking_uri)
+    with answering():
+        return existing_ledger(client, config.name)
+
+
+def current_status(config: Config) -> MonitorStatus:
+    if (ledger := started(config)) is None:
+        return status_of(config, [], State(), now(), None)
+    state = ledger.state
+    newest = sorted(
+        [*state.valid[-CHARTED:], *islice(reversed(state.filed.values()), 1)], key=order_of
+    )
+    with answering():
+        records = ledger.read(list(dict.fromkeys(newest)))
+    return status_of(
+        config, records, state, now(), address(config.mlflow, runs_page(ledger.experiment_id))
+    )
+
+
+def compare_periods(config: Config, before: BatchRange, after: BatchRange) -> dict[Key, Comparison]:
+    ledger, periods = started(config), []
+    for name, period in (("--before", before), ("--after", after)):
+        wanted = [filed for filed in ledger.state.valid if period.holds(filed)] if ledger else []
+        if not (ledger and wanted):
+            raise ConfigError(
+                f"{name}: no recorded batch lies in that range. See `prevops history`."
+            )
+        with answering():
+            periods.append(results_of(ledger.read(wanted)))
+    if {result.batch for result in periods[0]} & {result.batch for result in periods[1]}:
+        raise ConfigError("--before and --after overlap. Give two periods that are apart.")
+    old, new = ([row for result in period for row in result.rows] for period in periods)
+    return compare_rows(old, new)
+
+
 def accept(config: Config, note: str = "") -> Record | None:
     """Returns the latest batch, whose level it is."""
-    ledger = _commit(config, Entry(at=now(), accept=True, note=note[:_MAX_NOTE]))
+    closing = (Notification("accepted"),) if config.notify else ()  # it resolves a pager's incident
+    ledger = _commit(
+        config, Entry(at=now(), accept=True, notifications=closing, note=note[:_MAX_NOTE])
+    )
     with answering():
         return ledger.latest()
 
@@ -76,9 +120,7 @@ def mute(config: Config, until: datetime, note: str = "") -> None:
 
 
 def _commit(config: Config, entry: Entry) -> Ledger:
-    with answering():
-        ledger = existing_ledger(connect(config.mlflow.tracking_uri), config.name)
-    if ledger is None:
+    if (ledger := started(config)) is None:
         raise PrevopsError(
             f"The monitor {config.name!r} has never run. Start it with `prevops run`."
         )

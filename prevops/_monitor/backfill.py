@@ -1,8 +1,9 @@
-"""The batches that a backfill covers."""
+"""The batches that a backfill or a comparison covers."""
 
 from dataclasses import dataclass
 from datetime import date, datetime
 
+from prevops._alerts import RecordRef
 from prevops._base import ConfigError, InputError, Span, batch_order, batch_span
 from prevops._config import SourceSettings
 from prevops._sources import BatchRef
@@ -22,7 +23,7 @@ class BatchRange:
     end: _Bound | None
     model: str | None = None  # in place of the version that each batch was recorded with
 
-    def holds(self, batch: BatchRef) -> bool:
+    def holds(self, batch: BatchRef | RecordRef) -> bool:
         return (not self.start or _side(batch, self.start) >= 0) and (
             not self.end or _side(batch, self.end) <= 0
         )
@@ -55,14 +56,15 @@ def _is_after(time: datetime, span: Span) -> bool:
     return time > opens and time >= closes
 
 
-def _side(batch: BatchRef, bound: _Bound) -> int:
+def _side(batch: BatchRef | RecordRef, bound: _Bound) -> int:
     """-1 before the bound, 0 within it, 1 after it."""
+    name = batch.batch if isinstance(batch, RecordRef) else batch.name
     if (batch.time is None) != (bound.span is None):
         raise ConfigError(
-            f"{bound.name!r} cannot be compared with the batch {batch.name!r}. "
+            f"{bound.name!r} cannot be compared with the batch {name!r}. "
             "Write the start and the end as the batches are named."
         )
     if batch.time and bound.span:
         return -1 if batch.time < bound.span[0] else int(_is_after(batch.time, bound.span))
-    here, there = batch_order(batch.name, None), batch_order(bound.name, None)
+    here, there = batch_order(name, None), batch_order(bound.name, None)
     return (here > there) - (here < there)

@@ -78,7 +78,7 @@ def record_batches(
     monitor: Monitor, attempt: Steps, backfill: BatchRange | None = None
 ) -> Listing | None:
     """Record each batch that is new or has changed. Returns the listing, if there was one."""
-    monitor.chosen_model = backfill.model if backfill else None
+    monitor.chosen_model, monitor.is_backfill = backfill.model if backfill else None, bool(backfill)
     found: Listing | None = attempt("find batches", partial(_find, monitor))
     if found is None:
         return None

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import tempfile
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from prevops._base import PrevopsError, digest
+from prevops._base import PrevopsError
 from prevops._config import Config
 from prevops._join import LabelSource, label_source
 from prevops._models import FindModel
 from prevops._monitor.measure import Scanned, scan
 from prevops._monitor.rescaled import Copies
-from prevops._sources import BatchRef, Source, source_for
+from prevops._sources import BatchRef, Source, machine_folder, source_for
 from prevops._store import Record, Store
 
 if TYPE_CHECKING:
@@ -34,6 +33,9 @@ class Monitor:
     written: dict[str, Record] = field(default_factory=dict)  # by run
     unread: dict[str, PrevopsError] = field(default_factory=dict)  # by batch
     problems: list[PrevopsError] = field(default_factory=list)  # they fail the run and stop nothing
+    is_backfill: bool = False
+    message_runs: dict[str, str | None] = field(default_factory=dict)  # by what they are about
+    reports_due: dict[str, Record] = field(default_factory=dict)  # by a message's run
     _last_scan: tuple[object, Scanned] | None = None
 
     @property
@@ -61,11 +63,7 @@ def now() -> datetime:
 
 
 def memo(config: Config, name: str) -> Path:
-    """A file for what this machine remembers. Losing it costs at most a repeated message."""
-    key = digest([config.mlflow.tracking_uri, config.name, str(Path("~").expanduser())])
-    folder = Path(tempfile.gettempdir(), f"prevops-{key}")
-    folder.mkdir(mode=0o700, exist_ok=True)
-    return folder / name
+    return machine_folder(config.mlflow.tracking_uri, config.name) / name
 
 
 def monitor_on(config: Config, store: Store, find_model: FindModel) -> Monitor:

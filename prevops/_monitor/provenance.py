@@ -25,16 +25,21 @@ def claim_source(monitor: Monitor, batches: Mapping[str, BatchRef]) -> None:
     """Make the config's source the ledger's, or raise."""
     state = monitor.store.state
     while state.source != monitor.location:
-        if state.valid and not _continues(monitor, batches):
-            raise OtherSource(
-                f"The monitor {monitor.config.name!r} has recorded {len(state.valid):,} batches of "
-                f"{state.source or 'some source'}, and those of {monitor.location} do not match "
-                "them, so nothing was recorded. For other data, give the config another name. If "
-                "this source is meant to continue those records, run `prevops accept --source`."
-            )
+        check_source(monitor, batches)
         if state.source and state.valid:
             log().info("The batches have moved from %s to %s.", state.source, monitor.location)
         monitor.store.append(Entry(at=now(), source=monitor.location))
+
+
+def check_source(monitor: Monitor, batches: Mapping[str, BatchRef]) -> None:
+    state = monitor.store.state
+    if state.source != monitor.location and state.valid and not _continues(monitor, batches):
+        raise OtherSource(
+            f"The monitor {monitor.config.name!r} has recorded {len(state.valid):,} batches of "
+            f"{state.source or 'some source'}, and those of {monitor.location} do not match "
+            "them, so nothing was recorded. For other data, give the config another name. If "
+            "this source is meant to continue those records, run `prevops accept --source`."
+        )
 
 
 def _continues(monitor: Monitor, batches: Mapping[str, BatchRef]) -> bool:
@@ -44,7 +49,7 @@ def _continues(monitor: Monitor, batches: Mapping[str, BatchRef]) -> bool:
 
     def same(filed: RecordRef) -> bool:
         batch = batches[filed.batch]
-        if filed.etag == batch.etag and filed != newest:  # a stamp alone might match by chance
+        if filed.etag == batch.etag and filed != newest:  # an etag alone might match by chance
             return True
         record = monitor.store.record_of(filed.batch)
         return is_copy(monitor, batch, record) if record else filed.etag == batch.etag

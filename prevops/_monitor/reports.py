@@ -1,15 +1,23 @@
-"""What a run leaves in MLflow for people: a summary, charts and Evidently reports."""
+"""What a run leaves in MLflow for people: the overview, a picture for each message, and reports."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import timedelta
 from typing import TYPE_CHECKING
 
-from prevops._alerts import RecordRef, State, order_of
-from prevops._base import log
+import numpy as np
+
+from prevops._alerts import ALARMS, Notification, RecordRef, order_of
+from prevops._base import PrevopsError, digest, log
 from prevops._config import Config
-from prevops._monitor.measure import models_of, outdated
+from prevops._labels import Key
+from prevops._models import answering
+from prevops._monitor.guard import guarded
+from prevops._monitor.measure import earlier_records, models_of, outdated, results_of, with_classes
 from prevops._monitor.monitor import Monitor, now
 from prevops._monitor.rescaled import rescalers
-from prevops._reports import remarks, timeline_note
+from prevops._notify import Message, compose, destinations, lead_of
+from prevops._reports import lead_row, message_note, overview_note
 from prevops._scan import read_rows
 from prevops._sources import BatchRef
 from prevops._store import (
@@ -17,53 +25,214 @@ from prevops._store import (
     REPORT,
     SCORE_CHART,
     Record,
+    address,
+    create_message_run,
     describe,
-    links,
+    find_message_run,
     log_file,
     log_report,
+    milliseconds,
     remove_report,
-    runs_with_reports,
+    reports_by_age,
+    run_page,
+    runs_page,
 )
 
 if TYPE_CHECKING:
     import pandas as pd
 
+CHARTED_BATCHES = 90  # so that drawing costs the same after years
 SAMPLE_ROWS = 10_000
 BASELINE_BATCHES = 4
 MAX_PER_RUN = 4  # catching up on a year must not take a report's time for every old alert
+REPORT_EVERY = timedelta(hours=20)  # for the latest batch, where nothing alerts
 _SHOWN_AS = {"score": "score (column)"}  # the report keeps that name for the model's score
-CHARTED_BATCHES = 90  # so that drawing costs the same after years
+_WITH_REPORT = (*ALARMS, "recovery")
+_NOT_YET = b"<p>The Evidently report is being made. If this page stays, the run's log says why.</p>"
+_REMOVED = (
+    b"<p>This report was removed to save space, as report.keep asks. The chart is still here.</p>"
+)
+_PICTURE_TIME = timedelta(seconds=60)
+
+
+def overview_links(monitor: Monitor) -> dict[str, str]:
+    """Pages of the MLflow UI that show how things stand now, by label."""
+    state, experiment = monitor.ledger.state, monitor.ledger.experiment_id
+    if not state.overview or not state.valid:
+        return {"Open in MLflow": runs_page(experiment)}
+    found = {"Chart": run_page(experiment, state.overview, CHART)}
+    if monitor.config.source.score and (latest := monitor.store.latest()) and latest.rescaled:
+        found["Rescaled scores"] = run_page(experiment, state.overview, SCORE_CHART)
+    if monitor.config.report.keep:
+        found["Evidently report"] = run_page(experiment, state.overview, REPORT)
+    return found
+
+
+def addresses(monitor: Monitor, pages: Mapping[str, str]) -> dict[str, str]:
+    return {label: address(monitor.config.mlflow, page) for label, page in pages.items()}
+
+
+def summarise(monitor: Monitor) -> None:
+    ledger = monitor.ledger
+    latest = ledger.latest()
+    for line in outdated(monitor.config, latest):
+        log().warning(line)
+    describe(
+        ledger, lambda: overview_note(latest, ledger.state, now(), overview_links(monitor)), now()
+    )
+
+
+def log_charts(monitor: Monitor) -> None:
+    from prevops._reports import score_chart
+
+    ledger, state = monitor.ledger, monitor.ledger.state
+    if not state.overview or not (latest := ledger.latest()):
+        return
+    log_file(ledger, state.overview, CHART, chart(monitor))
+    if latest.histogram and latest.rescaled and not latest.rescaled.class_rates:
+        shifts = rescalers(
+            monitor.config, models_of(latest, monitor.find_model), latest.rescaled.rate
+        )
+        picture = score_chart(latest.batch, latest.histogram, shifts[latest.models[0].cell])
+        log_file(ledger, state.overview, SCORE_CHART, picture)
+
+
+def chart(monitor: Monitor, message: Message | None = None) -> bytes:
+    """Of the rate that a message is about, or else of the one that leads the latest batch."""
+    from prevops._reports import prevalence_chart
+
+    config, state = monitor.config, monitor.store.state
+    about = state.filed.get(message.lead.batch or "") if message else None
+    end = state.place(about.batch, about.time) + CHARTED_BATCHES // 3 if about else len(state.valid)
+    shown = state.valid[max(min(end, len(state.valid)) - CHARTED_BATCHES, 0) : end]
+    invalid = [filed for filed in state.filed.values() if filed.status == "invalid"]
+    records = monitor.store.read(sorted(shown + invalid[-10:], key=order_of)[-CHARTED_BATCHES:])
+    latest = next((record.result for record in reversed(records) if record.result), None)
+    key = (message and message.key) or (lead_row(latest).key if latest else None)
+    title, subtitle = config.name, None
+    if message:
+        figures = [
+            f"{name}: {value}" for name, value in message.facts.items() if "Mean" not in name
+        ][:1]
+        title, subtitle = (
+            message.title,
+            ". ".join([*figures, f"As it stood on {now():%Y-%m-%d at %H:%M} UTC."]),
+        )
+    return prevalence_chart(
+        title,
+        records,
+        key=key,
+        subtitle=subtitle,
+        limits=config.drift.limits,
+        alerted=state.alerted,
+    )
+
+
+def linked_message(monitor: Monitor, notifications: Sequence[Notification]) -> Message:
+    """The message, with links to a run of its own. No fault in making that run holds it back."""
+    config, ledger, state = monitor.config, monitor.ledger, monitor.ledger.state
+    named = [state.filed[one.batch] for one in notifications if one.batch in state.filed]
+    records = {record.batch: record for record in ledger.read(named)}
+    lead = lead_of(notifications)
+    message = compose(config, notifications, records, ledger.latest(), _last_drifted(monitor, lead))
+    experiment, pages = ledger.experiment_id, {}
+    if run_id := _message_run(monitor, message, records.get(lead.batch or "")):
+        pages["Chart"] = run_page(experiment, run_id, CHART)
+        if config.report.keep and lead.kind in _WITH_REPORT:
+            pages["Evidently report"] = run_page(experiment, run_id, REPORT)
+    return replace(message, links=addresses(monitor, pages | {"Status now": runs_page(experiment)}))
+
+
+def _last_drifted(monitor: Monitor, lead: Notification) -> Key | None:
+    """For a recovery, the rate that the alert was about."""
+    filed = monitor.store.state.filed.get(lead.batch or "")
+    if lead.kind != "recovery" or not filed:
+        return None
+    earlier = results_of(earlier_records(monitor.store, filed.batch, filed.time))
+    return next((lead_row(result).key for result in reversed(earlier) if result.drifted), None)
+
+
+def _message_run(monitor: Monitor, message: Message, record: Record | None) -> str | None:
+    ledger, lead = monitor.ledger, message.lead
+    # A message about no batch, or a reminder, may come again with the same words on another day.
+    day = None if record and lead.kind != "reminder" else f"{now():%Y-%m-%d}"
+    key = digest([message.title, message.facts, message.causes, day])
+
+    def find_or_create() -> str:
+        if run := find_message_run(ledger, key):
+            return run.info.run_id
+        files = {CHART: chart(monitor, message)}
+        files |= (
+            {REPORT: _NOT_YET} if monitor.config.report.keep and lead.kind in _WITH_REPORT else {}
+        )
+        note = message_note(
+            message.title, message.lines, now(), {"Status now": runs_page(ledger.experiment_id)}
+        )
+        start = milliseconds(record) + 1 if record else int(now().timestamp() * 1000)
+        said = message.title.removeprefix(f"{monitor.config.name}: ")
+        return create_message_run(
+            ledger,
+            key,
+            f"{'ALERT' if lead.kind in ALARMS else 'Message'}: {said}",
+            start,
+            note,
+            files,
+        )
+
+    if key not in monitor.message_runs:
+        try:
+            run_id = guarded(
+                _PICTURE_TIME, "Drawing the message's chart", answering()(find_or_create)
+            )
+        except PrevopsError as error:
+            log().warning("The message's chart failed. %s", error)
+            run_id = None
+        monitor.message_runs[key] = run_id
+        if run_id and record and lead.kind in _WITH_REPORT:
+            monitor.reports_due[run_id] = record
+    return monitor.message_runs[key]
 
 
 def log_reports(monitor: Monitor, batches: Mapping[str, BatchRef]) -> None:
-    config, ledger = monitor.config, monitor.ledger
-    worthy = _worthy(ledger.state, config.report.keep)
-    recorded = monitor.recorded
-    due = [filed for filed in worthy if filed.batch in recorded][:MAX_PER_RUN]
-    for filed in due:
-        from prevops._reports import evidently_report
+    """One for each alert's run, and now and then the latest batch's for the overview."""
+    config, ledger, state = monitor.config, monitor.ledger, monitor.ledger.state
+    if not destinations(config):  # then nothing else has made the alerts' runs
+        for alarm in [one for one in ledger.raised if one.kind in ALARMS][-MAX_PER_RUN:]:
+            linked_message(monitor, [alarm])
+    if not config.report.keep:
+        return
+    made, due = reports_by_age(ledger), dict(list(monitor.reports_due.items())[-MAX_PER_RUN:])
+    if state.overview and (latest := ledger.latest()):
+        last = made.get(state.overview)
+        if due or not last or now() - last > REPORT_EVERY or monitor.is_backfill:
+            due[state.overview] = latest
+    pages: dict[str, str] = {}
+    for run_id, record in due.items():
+        if record.result and record.batch in batches:
+            pages[record.batch] = pages.get(record.batch) or _report(monitor, record, batches)
+            log_report(ledger, run_id, pages[record.batch], now())
+    kept = (
+        [run_id for run_id in reports_by_age(ledger) if run_id != state.overview] if pages else []
+    )
+    for run_id in kept[config.report.keep :]:
+        remove_report(ledger, run_id, _REMOVED)
 
-        record = recorded[filed.batch]
-        baseline = _baseline(monitor, batches, filed) if config.report.features else []
-        html = evidently_report(
-            record,
-            monitor.find_model(record.models[0].uri, None).validation,
-            _sample(config, [batches[filed.batch]]),
-            _sample(config, baseline) if baseline else None,
-            [_SHOWN_AS.get(name, name) for name in config.report.features],
-            raw_rows=config.report.raw_rows,
-        )
-        log_report(ledger, filed.run, html)
-    unworthy = set(ledger.state.runs.values()) - {filed.run for filed in worthy}
-    for run in runs_with_reports(ledger):
-        if run.info.run_id in unworthy:
-            remove_report(ledger, run)
 
+def _report(monitor: Monitor, record: Record, batches: Mapping[str, BatchRef]) -> str:
+    from prevops._reports import evidently_report
 
-def _worthy(state: State, keep: int) -> list[RecordRef]:
-    """The latest batch, then those that alerted, newest first."""
-    alerted = [filed for filed in state.valid[:-1] if filed.batch in state.alerted]
-    return [*state.valid[-1:], *reversed(alerted)][:keep]
+    config, filed = monitor.config, monitor.store.state.filed[record.batch]
+    validation = monitor.find_model(record.models[0].uri, None).validation
+    config = config.model_copy(update={"source": with_classes(config.source, validation)})
+    baseline = _baseline(monitor, batches, filed) if config.report.features else []
+    return evidently_report(
+        record,
+        validation,
+        _sample(config, [batches[record.batch]]),
+        _sample(config, baseline) if baseline else None,
+        [_SHOWN_AS.get(name, name) for name in config.report.features],
+        raw_rows=config.report.raw_rows,
+    )
 
 
 def _baseline(
@@ -85,71 +254,9 @@ def _sample(config: Config, batches: Sequence[BatchRef]) -> "pd.DataFrame":
     size = SAMPLE_ROWS // len(batches)
     samples = [read_rows(config.source, b, config.report.features, sample=size) for b in batches]
     frames = [
-        rows.table.to_pandas().rename(columns=_SHOWN_AS).assign(score=rows.scores)
+        rows.table.to_pandas()
+        .rename(columns=_SHOWN_AS)
+        .assign(score=np.atleast_2d(rows.scores.T).max(axis=0))
         for rows in samples
     ]
     return pd.concat(frames, ignore_index=True)
-
-
-def pages(monitor: Monitor, batch: str | None = None) -> dict[str, str]:
-    """Pages of the MLflow UI that are worth a link, by label."""
-    ledger = monitor.ledger
-    state, experiment = ledger.state, ledger.experiment_id
-    if not state.timeline or not state.valid:
-        return {"Open in MLflow": links.runs_page(experiment)}
-    audited = any(filed.labels for filed in state.valid)
-    found = {
-        "Chart in MLflow": links.chart_page(experiment, state.timeline, audited=audited),
-        "Picture": links.run_page(experiment, state.timeline, CHART),
-    }
-    if filed := state.filed.get(batch or ""):
-        found["Batch"] = links.run_page(experiment, filed.run)
-        if monitor.config.report.keep and (filed == state.valid[-1] or batch in state.alerted):
-            found["Evidently report"] = links.run_page(experiment, filed.run, REPORT)
-    return found
-
-
-def addresses(monitor: Monitor, batch: str | None = None) -> dict[str, str]:
-    """The same pages, for use outside MLflow."""
-    ui = links.ui_address(monitor.config.mlflow)
-    return {label: ui + page for label, page in pages(monitor, batch).items()}
-
-
-def summarise(monitor: Monitor) -> None:
-    ledger, state = monitor.ledger, monitor.ledger.state
-    latest = ledger.latest()
-    for line in outdated(monitor.config, latest):
-        log().warning(line)
-    links = pages(monitor, latest.batch if latest else None)
-    describe(ledger, timeline_note(latest, remarks(state, now()), links))
-
-
-def chart(monitor: Monitor) -> bytes:
-    from prevops._reports import prevalence_chart
-
-    config, state = monitor.config, monitor.ledger.state
-    shown = state.valid[-CHARTED_BATCHES:]
-    invalid = [filed for filed in state.filed.values() if filed.status == "invalid"]
-    latest = sorted(shown + invalid, key=order_of)[-CHARTED_BATCHES:]
-    records = monitor.ledger.read(latest)
-    return prevalence_chart(config.name, records, limits=config.drift.limits, alerted=state.alerted)
-
-
-def log_charts(monitor: Monitor) -> None:
-    ledger, state = monitor.ledger, monitor.ledger.state
-    if not state.timeline or not state.valid:
-        return
-    log_file(ledger, state.timeline, CHART, chart(monitor))
-    latest = ledger.latest()
-    if latest and (scores := _score_chart(monitor, latest)):
-        log_file(ledger, state.timeline, SCORE_CHART, scores)
-
-
-def _score_chart(monitor: Monitor, record: Record) -> bytes | None:
-    from prevops._reports import score_chart
-
-    if not record.histogram or not record.rescaled:
-        return None
-    models = models_of(record, monitor.find_model)
-    shifts = rescalers(monitor.config, models, record.rescaled.rate)
-    return score_chart(record.batch, record.histogram, shifts[record.models[0].cell])

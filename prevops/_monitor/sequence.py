@@ -21,10 +21,10 @@ from prevops._monitor.guard import guarded
 from prevops._monitor.loop import Outcome, Step, Steps, directly, outcome_of, record_batches
 from prevops._monitor.monitor import Monitor, monitor_on, now
 from prevops._monitor.notify import notify, notify_of_reports, notify_without_ledger
-from prevops._monitor.reports import addresses, log_charts, log_reports, summarise
+from prevops._monitor.reports import addresses, log_charts, log_reports, overview_links, summarise
 from prevops._reports import batch_note
 from prevops._sources import BatchRef
-from prevops._store import Ledger, MemoryStore, open_ledger, settle_all, update_timeline
+from prevops._store import Ledger, MemoryStore, open_ledger, runs_page, settle_all, update_timeline
 
 # Runs a named piece of work and returns its result. It may call the work again after a fault.
 
@@ -37,11 +37,16 @@ def run_once(config: Config, step: Step = directly, backfill: BatchRange | None 
         _work_through(monitor, attempt, backfill)
     outcome = outcome_of(monitor, attempt)
     if monitor:
-        outcome.links = addresses(monitor, outcome.records[-1].batch if outcome.records else None)
+        outcome.links = addresses(
+            monitor,
+            overview_links(monitor)
+            if outcome.records and not attempt.errors
+            else {"Open in MLflow": runs_page(monitor.ledger.experiment_id)},
+        )
     if attempt.cut_off and not backfill:
         state = monitor.store.state if monitor else State()
         tell = partial(notify_without_ledger, config, attempt.cut_off, state, outcome.notifications)
-        _warn_on_failure(config, "Telling Slack", tell)
+        _warn_on_failure(config, "Sending a message", tell)
     return outcome
 
 
@@ -81,7 +86,7 @@ def _work_through(monitor: Monitor, attempt: Steps, backfill: BatchRange | None)
         overdue = dict(found.problems) if found else None
         tell = partial(notify, monitor, next(iter(attempt.errors), None), overdue)
         attempt("notify", tell, MlflowDown | MlflowRefused | TimedOut | Unexpected)
-    batches = None if backfill else {batch.name: batch for batch in found.ready} if found else {}
+    batches = {batch.name: batch for batch in found.ready} if found else {}
     attempt("report", partial(_report, monitor, batches, bool(redrawn)))
 
 
@@ -91,24 +96,28 @@ def _update_timeline(monitor: Monitor) -> bool:
     return was_behind
 
 
-def _report(monitor: Monitor, batches: dict[str, BatchRef] | None, redrawn: bool) -> None:
-    """`batches` is None in a backfill, which makes no Evidently report and sends nothing."""
-    parts = {"The summary": partial(summarise, monitor)}
-    if redrawn or monitor.recorded:
-        parts["The chart"] = partial(log_charts, monitor)
-    if batches and monitor.recorded:
-        parts["The Evidently report"] = partial(log_reports, monitor, batches)
-    refusal = None
+def _report(monitor: Monitor, batches: dict[str, BatchRef], redrawn: bool) -> None:
+    """Nothing here can fail a run: its records and its messages are out already."""
+    config, overview = monitor.config, monitor.store.state.overview
+    failures = [_warn_on_failure(config, "The summary", partial(summarise, monitor))]
+    if not (
+        redrawn
+        or monitor.recorded
+        or monitor.reports_due
+        or overview != monitor.store.state.overview
+    ):
+        return
+    parts = {
+        "The chart": partial(log_charts, monitor),
+        "The Evidently report": partial(log_reports, monitor, batches),
+    }
     for what, work in parts.items():
-        failure = _warn_on_failure(monitor.config, what, work)
-        if timed_out(failure):
+        if timed_out(failures[-1]):
             return
-        if isinstance(failure, MlflowDown | MlflowRefused):
-            refusal = failure
-    if batches and monitor.recorded:
-        _warn_on_failure(
-            monitor.config, "Telling Slack", partial(notify_of_reports, monitor, refusal)
-        )
+        failures.append(_warn_on_failure(config, what, work))
+    refusal = next((one for one in failures if isinstance(one, MlflowDown | MlflowRefused)), None)
+    if monitor.recorded and not monitor.is_backfill:
+        _warn_on_failure(config, "Sending a message", partial(notify_of_reports, monitor, refusal))
 
 
 def _warn_on_failure(config: Config, what: str, work: Callable[[], Any]) -> PrevopsError | None:

@@ -1,145 +1,158 @@
-"""Everything that Slack is owed, as one Block Kit message.
+"""What a message says, whichever channel carries it.
 
-Users' text goes only into plain_text objects, where Slack parses nothing, and into the escaped
-fallback text.
+It says what happened, how sure that is, the likeliest cause, and what to do next, in that order.
 """
 
+import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from html import escape
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 from prevops._alerts import Kind, Notification
-from prevops._reports import words
+from prevops._config import Config
+from prevops._labels import Key
+from prevops._reports import causes, error_rates, facts, headline, lead_row, standing, warnings
 from prevops._store import Record
 
 MAX_LISTED = 10
-_HEADER, _SECTION, _FIELD = 150, 3000, 2000  # Slack's limits, in characters
+
 _URGENCY: tuple[tuple[Kind, ...], ...] = (
     ("failing", "still-failing"),
-    ("drift", "recovery", "reminder", "misfit"),
+    ("drift", "recovery", "reminder"),
+    ("misfit",),
     ("late-drift",),
     ("rates",),
     ("invalid", "unreadable", "waiting"),
     ("silence",),
     ("labels", "copy", "reports"),
-    ("fits-again", "working"),
+    ("fits-again", "working", "accepted"),
 )
-_MISFIT = (
-    "The model or its inputs have changed, so validation's error rates no longer hold. The "
-    "Evidently report shows what moved, and `prevops audit` measures the true rate."
+_ABOUT_A_RATE = ("drift", "late-drift", "recovery", "reminder", "misfit", "fits-again", "rates")
+_WORSE_FIT = (
+    "The scores fit validation worse than before, so the model or its inputs have probably "
+    "changed, and the estimate is less sure."
 )
-_CAUTION = "Recent batches did not fit validation, so these rates may be wrong."
+_SAME_FIT = (
+    "The scores fit validation as well as before, which points to a real change in the rate."
+)
 _ADVICE: dict[Kind, str] = {
-    "drift": "If this level is the new normal, run `prevops accept`.",
-    "reminder": "`prevops accept` takes this level as normal, and `prevops mute` pauses messages.",
-    "misfit": _MISFIT,
-    "rates": "Estimates without audit labels are biased until the model is validated again.",
-    "invalid": "Later batches are not held up. This one is read again once it is mended.",
-    "silence": "Check the job that writes the batches. `prevops check` lists those it can see.",
+    "drift": "Look into the cause. If this level is the new normal, run `prevops accept {config}`.",
+    "late-drift": "Look into that batch. No alert is open, so there will be no reminder.",
+    "recovery": "There is nothing to do.",
+    "reminder": (
+        "If this level is the new normal, run `prevops accept {config}`. To pause messages, "
+        "run `prevops mute {config} --for 3d`."
+    ),
+    "misfit": (
+        "The Evidently report shows what moved. `prevops audit {config}` draws rows to label, "
+        "which settle the true rate. Drift alerts go on."
+    ),
+    "fits-again": "There is nothing to do.",
+    "rates": "Labels correct the estimates from now on. Consider training the model again.",
+    "invalid": "Mend the batch, and the next run reads it again. Later batches are not held up.",
+    "labels": "Mend the labels, and the next run reads them again. The batch keeps its estimate.",
+    "silence": (
+        "Check the job that writes the batches. `prevops check {config}` lists those it can see."
+    ),
     "unreadable": "Later batches are not held up. Each run tries this one again.",
     "waiting": "Other batches are not held up. Check the job that writes this one.",
     "copy": "Batches are still measured and alerted on. Each run tries the missing copies again.",
-    "reports": "Batches are still measured and alerted on.",
-    "failing": "The true rate is not being watched. You will be told when it is again.",
-    "still-failing": "The true rate is not being watched. `prevops check` helps to find the cause.",
+    "reports": "Batches are still measured and alerted on. Check MLflow's artifact store.",
+    "failing": (
+        "Prevalence is not being watched. Run `prevops check {config}` to find the cause. You "
+        "will be told when it works again."
+    ),
+    "still-failing": (
+        "Prevalence is not being watched. Run `prevops check {config}` to find the cause."
+    ),
+    "working": "There is nothing to do.",
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Message:
-    text: str
-    blocks: list[dict[str, Any]]
-    lead: Kind
+    """All of it is plain text, but for the addresses of the links."""
+
+    title: str
+    lead: Notification
+    key: Key | None = None  # the rate that it is about
+    facts: Mapping[str, str] = field(default_factory=dict)
+    doubts: Sequence[str] = ()
+    causes: Sequence[str] = ()
+    advice: str = ""
+    others: Sequence[str] = ()
+    links: Mapping[str, str] = field(default_factory=dict)  # by label
+
+    @property
+    def lines(self) -> list[str]:
+        facts = [f"{name}: {value}" for name, value in self.facts.items()]
+        return list(filter(None, [*facts, *self.doubts, *self.causes, self.advice, *self.others]))
 
 
 def lead_of(notifications: Sequence[Notification]) -> Notification:
-    """The latest notice of the most urgent kind that still holds."""
-    holding = [
-        notification for notification in notifications if not notification.over
-    ] or notifications
-    return next(n for kinds in _URGENCY for n in reversed(holding) if n.kind in kinds)
+    """The latest notification of the most urgent kind that still holds."""
+    holding = [one for one in notifications if not one.over] or notifications
+    return next(one for kinds in _URGENCY for one in reversed(holding) if one.kind in kinds)
 
 
 def compose(
-    name: str,
+    config: Config,
     notifications: Sequence[Notification],
     records: Mapping[str, Record],
     latest: Record | None = None,
-    links: Mapping[str, str] | None = None,
-    *,
-    misfit: bool = False,
+    recovered: Key | None = None,
 ) -> Message:
-    """`notices` come oldest first, `records` by batch, and `links` by their label.
-
-    `misfit` says that an alert on the fit is open.
-    """
+    """Notifications come oldest first, and records by batch. `recovered` last led a drift alert."""
     lead = lead_of(notifications)
     record = records.get(lead.batch or "")
-    title = " ".join(f"{name}: {words.headline(lead, record)}".split())
-    fits_header = _cut(title, _HEADER) == title
-    blocks: list[dict[str, Any]] = [{"type": "header", "text": _plain(title, _HEADER)}]
-    blocks += _section([] if fits_header else [title])
-    advice = None if lead.over else _ADVICE.get(lead.kind)
-    if lead.detail and lead.kind != "silence":
-        blocks += _section([lead.detail])
-    elif record and record.result and lead.kind != "silence":
-        fields = [_plain(f"{k}\n{v}", _FIELD) for k, v in words.facts(record).items()]
-        blocks.append({"type": "section", "fields": fields})
-        doubtful = words.is_doubtful(record.result.whole)
-        blocks += _section([_CAUTION] if misfit and not doubtful and lead.kind == "drift" else [])
-        blocks += _section(words.causes(record.result))
-        blocks += _section(words.error_rates(record) if lead.kind == "rates" else [])
-        advice = _MISFIT if doubtful and lead.kind == "drift" else advice
-        if latest and latest.batch != record.batch:
-            blocks += _section([f"Latest batch: {words.standing(latest)}."])
-        blocks += _context([w for w in words.warnings(record) if w != record.not_rescaled])
-    blocks += _section(_others([n for n in notifications if n != lead], records))
-    blocks += _context([advice.replace("`", '"')] if advice else [])
-    if links:
-        text = "  |  ".join(f"<{url}|{label}>" for label, url in links.items())
-        blocks.append(
-            {"type": "section", "text": {"type": "mrkdwn", "text": text, "verbatim": True}}
-        )
-    return Message(escape(_cut(title, _SECTION), quote=False), blocks, lead.kind)
+    result = record.result if record and lead.kind in _ABOUT_A_RATE else None
+    row = lead_row(result) if result else None
+    if result and lead.kind == "recovery":
+        row = next((other for other in result.rows if other.key == recovered), row)
+    advice = "" if lead.over else _ADVICE.get(lead.kind, "")
+    message = Message(
+        title=" ".join(f"{config.name}: {headline(lead, record, row)}".split()),
+        lead=lead,
+        causes=[lead.detail] if lead.kind != "silence" else [],
+        advice=advice.replace("`", '"').format(config=shlex.quote(config.file)),
+        others=_others([one for one in notifications if one != lead], records),
+    )
+    if not (record and result and row):
+        return message
+    doubts = [
+        w for w in dict.fromkeys((*row.warnings, *warnings(record))) if w != record.not_rescaled
+    ]
+    if latest and latest.batch != record.batch:
+        doubts.append(f"Latest batch: {standing(latest)}.")
+    found = error_rates(record) if lead.kind == "rates" else causes(result)
+    if result.whole.fit_worse:
+        found.append(_WORSE_FIT)
+    elif row.change and row.estimate.fits and not found:
+        found.append(_SAME_FIT)
+    return replace(message, key=row.key, facts=facts(record, row), doubts=doubts, causes=found)
+
+
+def trial_message(name: str) -> Message:
+    title = f"{name}: this is a test message from prevops check"
+    return Message(title=title, lead=Notification("working"), advice="Alerts will arrive here.")
+
+
+def shortened(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
 def _others(notifications: Sequence[Notification], records: Mapping[str, Record]) -> list[str]:
     if not notifications:
         return []
     # The latest of each kind is always listed, so a flood of one kind hides no other.
-    latest_of_kind = {notification.kind: notification for notification in notifications}.values()
+    latest_of_kind = {one.kind: one for one in notifications}.values()
     listed = set(list(dict.fromkeys([*latest_of_kind, *reversed(notifications)]))[:MAX_LISTED])
-    lines = [
-        _cut(_line(notification, records), 280)
-        for notification in notifications
-        if notification in listed
-    ]
+    lines = [shortened(_line(one, records), 280) for one in notifications if one in listed]
     left_out = len(notifications) - len(lines)
     more = [f'and {left_out} more; "prevops history" shows every batch'] if left_out else []
     return ["Also since the last message:", *lines, *more]
 
 
 def _line(notification: Notification, records: Mapping[str, Record]) -> str:
-    said = words.headline(notification, records.get(notification.batch or ""))
-    return (
-        f"• {said}: {notification.detail}"
-        if notification.detail and notification.kind != "silence"
-        else f"• {said}"
-    )
-
-
-def _section(lines: Sequence[str]) -> list[dict[str, Any]]:
-    return [{"type": "section", "text": _plain("\n".join(lines), _SECTION)}] if any(lines) else []
-
-
-def _context(lines: Sequence[str]) -> list[dict[str, Any]]:
-    return [{"type": "context", "elements": [_plain(" ".join(lines), _FIELD)]}] if lines else []
-
-
-def _plain(text: str, limit: int) -> dict[str, Any]:
-    return {"type": "plain_text", "text": _cut(text, limit), "emoji": False}
-
-
-def _cut(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[: limit - 1] + "…"
+    said = headline(notification, records.get(notification.batch or ""))
+    has_detail = notification.detail and notification.kind != "silence"
+    return f"• {said}: {notification.detail}" if has_detail else f"• {said}"

@@ -1,5 +1,6 @@
 """Deliver a message to Slack, or raise. No error holds the webhook's URL or the token."""
 
+import html
 import logging
 import re
 from collections.abc import Mapping
@@ -13,8 +14,9 @@ from slack_sdk.errors import SlackApiError, SlackClientError
 
 from prevops._base import ConfigError, PrevopsError, Unavailable
 from prevops._config import Slack, reveal, scrub
-from prevops._notify.message import Message
+from prevops._notify.message import Message, shortened
 
+_HEADER, _SECTION, _FIELD = 150, 3000, 2000  # Slack's limits, in characters
 ATTEMPTS = 3
 TIMEOUT = 10
 LONGEST_PAUSE = 30
@@ -55,7 +57,7 @@ def secret_of(slack: Slack) -> str:
     return url
 
 
-def send(slack: Slack, message: Message, thread: str | None = None) -> str | None:
+def send_to_slack(slack: Slack, message: Message, thread: str | None = None) -> str | None:
     """Post the message. A bot posts it under `thread` if given, and returns the thread it is in."""
     secret = secret_of(slack)
     for attempt in range(ATTEMPTS):
@@ -72,6 +74,32 @@ def send(slack: Slack, message: Message, thread: str | None = None) -> str | Non
     raise PrevopsError(f"Slack refused the message ({said}). Check the {what}.")
 
 
+def payload(message: Message) -> dict[str, Any]:
+    """Users' text goes only into plain_text objects, where Slack parses nothing, or is escaped."""
+
+    def plain(text: str, limit: int) -> dict[str, Any]:
+        return {"type": "plain_text", "text": shortened(text, limit), "emoji": False}
+
+    def section(*lines: str) -> list[dict[str, Any]]:
+        return (
+            [{"type": "section", "text": plain("\n".join(lines), _SECTION)}] if any(lines) else []
+        )
+
+    blocks: list[dict[str, Any]] = [{"type": "header", "text": plain(message.title, _HEADER)}]
+    blocks += section(message.title if len(message.title) > _HEADER else "")
+    if fields := [plain(f"{name}\n{value}", _FIELD) for name, value in message.facts.items()]:
+        blocks.append({"type": "section", "fields": fields})
+    if message.doubts:
+        blocks.append({"type": "context", "elements": [plain(" ".join(message.doubts), _FIELD)]})
+    blocks += section(*message.causes) + section(message.advice) + section(*message.others)
+    if text := "  |  ".join(f"<{url}|{label}>" for label, url in message.links.items()):
+        blocks.append(
+            {"type": "section", "text": {"type": "mrkdwn", "text": text, "verbatim": True}}
+        )
+    title = html.escape(shortened(message.title, _SECTION), quote=False)
+    return {"text": title, "blocks": blocks, "mrkdwn": False, "unfurl_links": False}
+
+
 def upload_chart(slack: Slack, thread: str, png: bytes) -> None:
     channel, _, ts = thread.partition("/")
     _bot(slack, secret_of(slack)).files_upload_v2(
@@ -80,10 +108,12 @@ def upload_chart(slack: Slack, thread: str, png: bytes) -> None:
 
 
 def _post(slack: Slack, secret: str, message: Message, thread: str | None) -> _Answer:
-    body = {"text": message.text, "blocks": message.blocks, "mrkdwn": False, "unfurl_links": False}
+    body = payload(message)
     try:
         if slack.has_bot:
-            return _post_as_bot(slack, secret, body, thread, broadcast=message.lead == "recovery")
+            return _post_as_bot(
+                slack, secret, body, thread, broadcast=message.lead.kind == "recovery"
+            )
         reply = WebhookClient(secret, TIMEOUT, logger=_SILENT, retry_handlers=[]).send_dict(body)
     except (OSError, HTTPException, SlackClientError, ValueError) as error:
         reason = getattr(error, "reason", error)

@@ -32,9 +32,17 @@ def one_line(text: str, width: int) -> str:
 
 def canvas(title: str, subtitle: str) -> Axes:
     figure = Figure(figsize=(10, 5.2), dpi=130, facecolor="white")
-    figure.text(0.02, 0.935, one_line(title, 70), size=15, weight="bold", color=INK, **as_text())
+    figure.text(
+        0.02,
+        0.935,
+        one_line(title, 105),
+        size=15 if len(title) < 68 else 10.5,
+        weight="bold",
+        color=INK,
+        **as_text(),
+    )
     figure.text(0.02, 0.88, one_line(subtitle, 125), size=10, color=MUTED, **as_text())
-    axes = figure.add_axes((0.07, 0.19, 0.9, 0.62), facecolor="white")
+    axes = figure.add_axes((0.07, 0.19, 0.9, 0.61), facecolor="white")
     axes.spines[["top", "right", "left"]].set_visible(False)
     axes.spines["bottom"].set_color(MUTED)
     axes.tick_params(colors=MUTED, labelsize=9)

@@ -1,6 +1,7 @@
 """Adjusted prevalence over time, with all that is needed to judge it."""
 
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from datetime import UTC
 from itertools import groupby
 from typing import Any
@@ -11,6 +12,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 
 from prevops._base import Floats
 from prevops._drift import SegmentResult
+from prevops._labels import Key
 from prevops._reports.canvas import (
     AMBER,
     BLUE,
@@ -24,7 +26,7 @@ from prevops._reports.canvas import (
     one_line,
     png,
 )
-from prevops._reports.words import interval, percent
+from prevops._reports.words import interval, percent, subject
 from prevops._store import Record
 
 _NAMED_TICKS = 6
@@ -40,19 +42,30 @@ _GAP = 4.5  # usual steps without a batch that break the line; a long weekend do
 
 
 def prevalence_chart(
-    name: str,
+    title: str,
     records: Sequence[Record],
     *,
+    key: Key | None = None,
+    subtitle: str | None = None,
     limits: Sequence[float | None] | None = None,
     alerted: Collection[str] | None = None,
 ) -> bytes:
-    """A PNG of the records, which are in time order.
+    """A PNG of one rate in the records, which are in time order. By default it is the whole's.
 
     `alerted` names the batches that raised an alert. By default they are those where drift began.
     """
-    axes = canvas(name, _standing(records))
+    results = [record.result for record in records if record.result]
+    key = key or (results[-1].whole.key if results else (None, None))
+    everything, records = records, [_only(record, key) for record in records]
+    records = [
+        own
+        for own, record in zip(records, everything, strict=True)
+        if own.result or not record.result
+    ]
+    axes = canvas(title, subtitle or _standing(records))
     if not records:
         return png(axes)
+    limits = None if key[0] else limits
     places = _lay_out(axes, records)
     weight = 1.0 if len(records) <= _CROWDED else 0.55
     _draw_rates(axes, places, records, weight)
@@ -66,6 +79,14 @@ def prevalence_chart(
     return png(axes)
 
 
+def _only(record: Record, key: Key) -> Record:
+    """The record as if that rate were its only one."""
+    rows = tuple(row for row in record.result.rows if row.key == key) if record.result else ()
+    return replace(
+        record, result=replace(record.result, rows=rows) if record.result and rows else None
+    )
+
+
 def _standing(records: Sequence[Record]) -> str:
     if not records:
         return "No batch has been recorded yet."
@@ -74,13 +95,9 @@ def _standing(records: Sequence[Record]) -> str:
     if not last.result:
         return f"{batch} could not be read."
     row = last.result.whole
-    status: str = row.status
-    if last.result.drifted and status != "drifted":
-        status = "a segment drifted"
-    misfit = ", fit check failed" if row.estimate.fits is False else ""
     return (
-        f"{batch}: {interval(row.best)} truly positive, {percent(row.best.apparent)} flagged, "
-        f"{status}{misfit}"
+        f"{batch}: {subject(row)} {interval(row.best)}, flagged share "
+        f"{percent(row.best.apparent)}, {row.status}"
     )
 
 
@@ -89,9 +106,9 @@ def _highest(records: Sequence[Record], limits: Sequence[float | None] | None) -
     rows = [record.result.whole for record in records if record.result]
     if not rows:
         return 1.0
-    points = [max(r.estimate.prevalence, r.estimate.apparent) for r in rows]
+    points = [max(r.best.prevalence, r.first_reported[0], r.estimate.apparent) for r in rows]
     points += [row.audited.prevalence for row in rows if row.audited]
-    bands = [max(r.estimate.high, r.expected.high if r.expected else 0) for r in rows]
+    bands = [max(r.best.high, r.expected.high if r.expected else 0) for r in rows]
     top = max(*points, float(np.quantile(bands, 0.9)))
     return max([top, *(limit for limit in limits or () if limit and limit < min(1, 2 * top))])
 
@@ -129,8 +146,8 @@ def _draw_rates(axes: Axes, places: Floats, records: Sequence[Record], weight: f
     def line(read: Callable[[SegmentResult], float | None]) -> Floats:
         return np.insert(_series(records, read), gaps, np.nan)
 
-    rate = line(lambda row: row.estimate.prevalence)
-    low, high = line(lambda row: row.estimate.low), line(lambda row: row.estimate.high)
+    rate = line(lambda row: row.best.prevalence)
+    low, high = line(lambda row: row.best.low), line(lambda row: row.best.high)
     # A batch with no neighbour makes neither a line nor a band, so it gets a dot and a bar.
     known = np.pad(~np.isnan(rate), 1)
     alone = known[1:-1] & ~known[:-2] & ~known[2:]
@@ -140,8 +157,13 @@ def _draw_rates(axes: Axes, places: Floats, records: Sequence[Record], weight: f
     axes.fill_between(x, low, high, color=BLUE, alpha=0.17, lw=0, zorder=3, label="95% interval")
     axes.vlines(x[alone], low[alone], high[alone], color=BLUE, alpha=0.25, lw=6)
     flagged = line(lambda row: row.estimate.apparent)
-    axes.plot(x, flagged, color=MUTED, lw=1.2 * weight, label="Raw flagged share", **dots)
+    axes.plot(x, flagged, color=MUTED, lw=1.2 * weight, label="Flagged share", **dots)
 
+    first = line(lambda row: row.first[0] if row.first else None)
+    if not np.isnan(first).all():
+        axes.plot(
+            x, first, "o", color=INK, ms=3.2 * weight, mfc="white", zorder=7, label="First estimate"
+        )
     floor = line(lambda row: row.expected.low if row.expected else None)
     ceiling = line(lambda row: row.expected.high if row.expected else None)
     if not np.isnan(floor).all():
@@ -154,16 +176,18 @@ def _draw_marks(axes: Axes, places: Floats, records: Sequence[Record], weight: f
         low = _series(records, lambda row: row.audited.low if row.audited else None)
         high = _series(records, lambda row: row.audited.high if row.audited else None)
         axes.vlines(places, low, high, color=VIOLET, lw=1.2 * weight, alpha=weight, zorder=5)
-        axes.plot(places, audited, "D", color=VIOLET, ms=5 * weight, zorder=6, label="Audited")
+        axes.plot(
+            places, audited, "D", color=VIOLET, ms=4 * weight, zorder=6, label="From labels alone"
+        )
 
-    misfit = _series(records, lambda r: r.estimate.prevalence if r.estimate.fits is False else None)
+    misfit = _series(records, lambda r: r.best.prevalence if r.fit_worse else None)
     if not np.isnan(misfit).all():
         ring: dict[str, Any] = {
             "markerfacecolor": "white",
             "markeredgewidth": 1.6 * weight,
             "zorder": 5,
         }
-        axes.plot(places, misfit, "o", color=AMBER, ms=6 * weight, label="Fit check failed", **ring)
+        axes.plot(places, misfit, "o", color=AMBER, ms=6 * weight, label="Fit is worse", **ring)
 
     invalid = places[[record.result is None for record in records]]
     if invalid.size:
@@ -186,7 +210,11 @@ def _draw_drift(
         if drifted:
             run = [index for index, _ in group]
             starts.append(records[run[0]].batch)
-            left, right = places[run[0]] - half, places[run[-1]] + half
+            change = (result := records[run[0]].result) and result.whole.change
+            began = (
+                n for n, record in enumerate(records) if change and record.batch == change.since
+            )
+            left, right = places[next(began, run[0])] - half, places[run[-1]] + half
             axes.axvspan(left, right, color=RED, alpha=0.07, lw=0, zorder=0, label="Drifted")
 
     names = set(starts if alerted is None else alerted)

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.stats import chi2
 
+from prevops._reports.words import LOOK_ALIKES
+
 MIN_ROWS = 30  # values that each sample needs
 MIN_CATEGORY = 10  # rows that a category needs to be named
 MAX_DISTINCT = 200  # beyond it, text is taken for ids or free text
@@ -14,7 +16,6 @@ _LEAST_DISTANCE = 0.1  # Evidently's own threshold for both distances
 _NO_NUMBER = ("na", "n/a", "#n/a", "nan", "null", "none", "-", "?")
 _DECIMAL_POINT = r"[-+]?(?:[1-9]\d{0,2}(?:,\d{3})+|0|[1-9]\d*|(?=\.\d))(?:\.\d*)?(?:e[-+]?\d+)?"
 _DECIMAL_COMMA = r"[-+]?(?:[1-9]\d{0,2}(?:\.\d{3})+|0|[1-9]\d*)(?:,\d*)?(?:e[-+]?\d+)?"
-_INERT = str.maketrans("<>*`[]&", "\u2039\u203a\u2217\u02cb\uff3b\uff3d\uff06")
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Feature:
 
 def inert(text: str) -> str:
     """Evidently reads its labels as HTML and Markdown, so markup becomes signs that look alike."""
-    return text.translate(_INERT)
+    return text.translate(LOOK_ALIKES)
 
 
 def coarsened(baseline: pd.Series, batch: pd.Series, *, reveal: bool) -> Feature:

@@ -2,8 +2,21 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
 
-from prevops._reports import words
+from prevops._alerts import State
+from prevops._reports.words import (
+    METHODS,
+    causes,
+    error_rates,
+    facts,
+    interval,
+    lead_row,
+    percent,
+    remarks,
+    standing,
+    warnings,
+)
 from prevops._store import Record
 
 MAX_TABLE_ROWS = 30
@@ -20,23 +33,44 @@ def text(plain: str) -> str:
 def batch_note(record: Record) -> str:
     if record.result is None:
         return f"**Invalid.** {text(record.problem or '')}"
-    models = {model.label: model.page for model in record.models[:5]}
+    model, best = record.models[0], record.result.whole.best
+    terms = [f"The method is called {best.method}. {METHODS[best.method]}"]
+    if best.fits is not None:
+        verdict = "fits = 1: the scores look" if best.fits else "fits = 0: the scores do not look"
+        terms.append(f"{verdict} like a mix of validation's classes.")
+    if model.base_rate:
+        terms.append(
+            f"base_rate: the model's scores assume that {percent(model.base_rate)} of rows "
+            "are positive."
+        )
     return _paragraphs(
-        f"**{text(_sentence(words.standing(record)))}** Scored by {_links(models)}.",
-        _bullets(f"{name}: {value}" for name, value in words.facts(record).items()),
-        _bullets(words.causes(record.result)),
-        _bullets([*words.error_rates(record), *words.warnings(record)[:5]]),
+        f"**{text(_sentence(standing(record)))}** {text(' '.join(causes(record.result)[:2]))}",
+        _bullets(f"{name}: {value}" for name, value in facts(record).items()),
+        f"Scored by {_links({model.label: model.page for model in record.models[:5]})}.",
+        _bullets([*error_rates(record), *warnings(record)[:5], *terms]),
     )
 
 
-def timeline_note(latest: Record | None, remarks: Sequence[str], links: Mapping[str, str]) -> str:
-    if latest is None:
-        return _paragraphs("**No batch has been measured yet.**", _bullets(remarks))
-    facts = "; ".join(f"{name.lower()} {value}" for name, value in words.facts(latest).items())
+def overview_note(
+    latest: Record | None, state: State, now: datetime, links: Mapping[str, str]
+) -> str:
+    """MLflow shows only a note's first lines at once, so a failure and a cause come first."""
+    said = remarks(state, now)
+    failure = [said.pop(0)] if state.alerts.failing else []
+    if latest is None or latest.result is None:
+        return _paragraphs(
+            f"**{text(' '.join([*failure, 'No batch has been measured yet.']))}**", _bullets(said)
+        )
+    lead = " ".join(f"**{text(line)}**" for line in (*failure, _sentence(standing(latest))))
     return _paragraphs(
-        f"**{text(_sentence(words.standing(latest)))}** {_links(links)}",
-        text(" ".join([_sentence(facts), *remarks])),
+        f"{lead} {text(' '.join(causes(latest.result)[:2]))} {_links(links)}",
+        _bullets([*said, *(f"{name}: {value}" for name, value in facts(latest).items())]),
     )
+
+
+def message_note(title: str, lines: Sequence[str], sent: datetime, links: Mapping[str, str]) -> str:
+    when = f"This is how things stood on {sent:%Y-%m-%d at %H:%M} UTC."
+    return _paragraphs(f"**{text(title)}.** {when} {_links(links)}", _bullets(lines))
 
 
 def run_summary(name: str, records: Sequence[Record], links: Mapping[str, str]) -> str:
@@ -45,13 +79,13 @@ def run_summary(name: str, records: Sequence[Record], links: Mapping[str, str]) 
         return _paragraphs(f"# {text(name)}", "No new batch.", _links(links))
     shown = records[-MAX_TABLE_ROWS:]
     table = [
-        "| Batch | Adjusted rate (95% interval) | Raw flagged share | Status |",
+        "| Batch | Adjusted prevalence (95% interval) | Flagged share | Status |",
         "|---|---|---|---|",
         *(f"| {' | '.join(map(text, _cells(record)))} |" for record in shown),
     ]
     return _paragraphs(
         f"# {text(name)}",
-        f"**{text(_sentence(words.standing(records[-1])))}** {_links(links)}",
+        f"**{text(_sentence(standing(records[-1])))}** {_links(links)}",
         f"The last {len(shown)} of {len(records)} batches:" if len(shown) < len(records) else "",
         "\n".join(table),
     )
@@ -60,8 +94,8 @@ def run_summary(name: str, records: Sequence[Record], links: Mapping[str, str]) 
 def _cells(record: Record) -> tuple[str, ...]:
     if record.result is None:
         return record.batch, record.problem or "", "", record.status
-    best = record.result.whole.best
-    return record.batch, words.interval(best), words.percent(best.apparent), record.status
+    best = lead_row(record.result).best
+    return record.batch, interval(best), percent(best.apparent), record.status
 
 
 def _sentence(clause: str) -> str:

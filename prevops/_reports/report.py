@@ -19,7 +19,7 @@ from prevops._drift import SegmentResult
 from prevops._estimation import Validation
 from prevops._reports.canvas import BLUE, one_line
 from prevops._reports.features import Feature, coarsened, inert
-from prevops._reports.words import causes, percent, standing, warnings
+from prevops._reports.words import causes, lead_row, percent, standing, subject, warnings
 from prevops._store import Record
 
 RAW_ROWS = 100
@@ -67,8 +67,8 @@ def evidently_report(
     metrics: list[Any] = [
         Finding(title="Drifted rates", value=drifted, widgets=_headline(record), tests=[eq(0)]),
         Finding(
-            title="Failed fit checks",
-            value=whole.estimate.fits is False,
+            title="Worse fit to validation",
+            value=whole.fit_worse,
             widgets=fit,
             tests=[eq(0)],
         ),
@@ -121,9 +121,9 @@ def _feature_metrics(name: str, feature: Feature) -> Iterator[Any]:
 
 def _headline(record: Record) -> list[Any]:
     assert record.result
-    best = record.result.whole.best
+    best = (row := lead_row(record.result)).best
     counters = [
-        CounterData("adjusted prevalence", percent(best.prevalence)),
+        CounterData(subject(row), percent(best.prevalence)),
         CounterData("95% interval", f"{percent(best.low)} to {percent(best.high)}"),
         CounterData(f"flagged share, of {best.rows:,} rows", percent(best.apparent)),
     ]
@@ -150,7 +150,7 @@ def _scores_against_validation(batch: Histogram, validation: Validation, row: Se
     shares = pd.DataFrame(
         {
             f"validation's classes, mixed at {percent(rate)}": per_band(classes.bins, mix),
-            "batch": per_band(batch.bins, batch.counts / batch.rows),
+            "batch": per_band(batch.bins, batch.shares),
         },
         index=[f"from {start:.{digits}g}" for start in starts],
     )

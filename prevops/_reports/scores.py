@@ -14,7 +14,7 @@ def score_chart(batch: str, histogram: Histogram, rescaler: Callable[[Floats], F
     """A PNG of the share of rows at each score, on a log scale so that the rare class shows."""
     before = bin_scores()[histogram.bins]
     after = rescaler(before)
-    shares = histogram.counts / histogram.rows
+    shares = histogram.shares
     axes = canvas(
         f"Scores of {one_line(batch, 50)}",
         f"Rescaling moves the mean of {histogram.rows:,} scores from {before @ shares:.3g} "

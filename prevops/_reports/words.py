@@ -1,15 +1,58 @@
-"""The sentences that Slack, MLflow, Prefect and the terminal all use. They are plain text."""
+"""The sentences that messages, MLflow, Prefect and the terminal all use. They are plain text."""
 
 import math
+from collections.abc import Sequence
 from datetime import datetime
 
-from prevops._alerts import Entry, Notification, State
+from prevops._alerts import Entry, Kind, Notification, State
 from prevops._drift import Cause, DriftResult, SegmentResult
 from prevops._estimation import Estimate
+from prevops._labels import Key
 from prevops._store import Record
 
 MAX_CAUSES = 5
-_NEAR = 0.3  # of the normal rate
+STATUSES = {
+    "learning": "no drift so far (the normal rate is still being learned)",
+    "stable": "stable",
+    "inconclusive": "too few rows to tell whether it has moved",
+}
+METHODS = {
+    "rogan-gladen": "It corrects the flagged share for validation's recall and specificity.",
+    "efficient": "It compares the scores with those of validation's classes.",
+    "blended": "It leans on the mean calibrated score, since label shift is in doubt.",
+    "corrected": "It comes from the scores, corrected by the labels of earlier batches.",
+    "audited": "It uses this batch's own labels.",
+}
+# For each kind of notification that says nothing of a rate: while it holds, and once it is over.
+_HEADLINES: dict[Kind, tuple[str, str]] = {
+    "failing": ("the monitor is failing", "the monitor failed, and works again"),
+    "still-failing": ("the monitor is still failing", "the monitor failed, and works again"),
+    "working": ("the monitor works again", ""),
+    "waiting": ("{batch} is not being read", "{batch} was held up, and is not any more"),
+    "unreadable": (
+        "batch {batch} could not be read",
+        "batch {batch} was held up, and has been read since",
+    ),
+    "copy": (
+        "the rescaled copy of batch {batch} could not be written",
+        "the rescaled copy of batch {batch} was written late",
+    ),
+    "reports": ("MLflow did not take the charts or the report", ""),
+    "silence": (
+        "no batch has arrived since {detail}",
+        "batches stopped at {detail}, and are arriving again",
+    ),
+    "invalid": (
+        "batch {batch} is invalid and was not measured",
+        "batch {batch} was invalid, and has been mended",
+    ),
+    "labels": ("the labels of batch {batch} cannot be used", ""),
+    "rates": ("labels up to {batch} show that the model's error rates have moved", ""),
+    "misfit": ("scores fit validation worse than before in {batch}", ""),
+    "fits-again": ("scores fit validation as before, as of {batch}", ""),
+    "accepted": ("today's level was accepted as normal", ""),
+}
+LOOK_ALIKES = str.maketrans("<>*`[]&", "\u2039\u203a\u2217\u02cb\uff3b\uff3d\uff06")
 
 
 def percent(share: float) -> str:
@@ -21,160 +64,6 @@ def percent(share: float) -> str:
 
 def interval(estimate: Estimate) -> str:
     return f"{percent(estimate.prevalence)} ({percent(estimate.low)} to {percent(estimate.high)})"
-
-
-def expected(row: SegmentResult) -> str:
-    if row.change and row.change.rule == "limits":
-        side = "most" if row.change.rate > row.change.reference else "least"
-        return f"at {side} {percent(row.change.reference)}"
-    if normal := row.expected:
-        return f"{percent(normal.rate)} ({percent(normal.low)} to {percent(normal.high)})"
-    return percent(row.change.reference) if row.change else "still being learned"
-
-
-def is_doubtful(row: SegmentResult) -> bool:
-    return row.estimate.fits is False and not row.audited
-
-
-def brief(record: Record) -> str:
-    whole = record.result.whole if record.result else None
-    return f"{interval(whole.best)}, {whole.status}" if whole else "invalid"
-
-
-def standing(record: Record) -> str:
-    """What one batch showed, to follow the monitor's name."""
-    result = record.result
-    if result is None:
-        return f"batch {record.batch} is invalid"
-    whole = result.whole
-    if is_doubtful(whole):
-        return _misfit(result)
-    if result.drifted:
-        return _drift(result)
-    return f"true rate {percent(whole.best.prevalence)} in {record.batch}, {whole.status}"
-
-
-def headline(notification: Notification, record: Record | None) -> str:
-    """What changed, by how much and since when, to follow the monitor's name."""
-    result = record.result if record else None
-    match notification.kind:
-        case "failing" | "still-failing" if notification.over:
-            return "the monitor failed, and works again"
-        case "failing":
-            return "the monitor is failing"
-        case "still-failing":
-            return "the monitor is still failing"
-        case "working":
-            return "the monitor works again"
-        case "waiting" if notification.over:
-            return f"{notification.batch} was held up, and is not any more"
-        case "unreadable" if notification.over:
-            return f"batch {notification.batch} was held up, and has been read since"
-        case "unreadable":
-            return f"batch {notification.batch} could not be read"
-        case "waiting":
-            return f"{notification.batch} is not being read"
-        case "copy":
-            outcome = "was written late" if notification.over else "could not be written"
-            return f"the rescaled copy of batch {notification.batch} {outcome}"
-        case "reports":
-            return "MLflow did not take the charts or the report"
-        case "silence" if notification.over:
-            return f"batches stopped at {notification.detail}, and are arriving again"
-        case "invalid" if notification.over:
-            return f"batch {notification.batch} was invalid, and has been mended"
-        case "silence":
-            last = f"; the last was {notification.batch}" if notification.batch else ""
-            return f"no batch has arrived since {notification.detail}{last}"
-        case "invalid":
-            return f"batch {notification.batch} is invalid and was not measured"
-        case "labels":
-            return f"the audit labels of batch {notification.batch} cannot be used"
-        case "rates":
-            return f"audits up to {notification.batch} show that the model's error rates have moved"
-        case "fits-again":
-            return f"scores fit validation again as of {notification.batch}"
-    if record is None or result is None:
-        return f"{notification.kind} at batch {notification.batch}, since recorded anew"
-    if notification.kind == "recovery":
-        return _recovery(result)
-    if notification.kind == "misfit":
-        return _misfit(result)
-    if notification.kind == "late-drift":
-        return f"in the earlier batch {record.batch}, {standing(record)}"
-    if notification.kind == "reminder":
-        return f"alert still open, {standing(record)}"
-    return standing(record)
-
-
-def _recovery(result: DriftResult) -> str:
-    rate, normal = result.whole.best.prevalence, result.whole.expected
-    if normal and abs(rate - normal.rate) > _NEAR * normal.rate:  # in a stream that swings widely
-        return (
-            f"recovered as of {result.batch}, whose {percent(rate)} cannot be told from the "
-            f"usual swings around {percent(normal.rate)}"
-        )
-    return f"recovered, true rate back to normal at {percent(rate)} as of {result.batch}"
-
-
-def _misfit(result: DriftResult) -> str:
-    whole = result.whole
-    start = f"scores no longer fit validation in {result.batch}"
-    if whole.audited:
-        return f"{start}; audit labels put the true rate at {percent(whole.audited.prevalence)}"
-    usual = ""
-    if change := whole.change:
-        side = "above" if change.rate > change.reference else "below"
-        usual = f", {side} {percent(change.reference)} since {change.since},"
-    return f"{start}; the estimate of {percent(whole.estimate.prevalence)}{usual} cannot be trusted"
-
-
-def _drift(result: DriftResult) -> str:
-    rank = {cause.segment: n for n, cause in enumerate(result.causes)}
-    drifted = [(row.segment, row.change) for row in result.rows if row.change]
-    segment, change = min(drifted, key=lambda d: rank.get(d[0], len(rank)) if d[0] else -1)
-    subject = f"true rate for {segment}" if segment else "true rate"
-    rate, reference = percent(change.rate), percent(change.reference)
-    rose = change.rate > change.reference
-    if change.rule == "limits":
-        side = "above" if rose else "below"
-        said = f"{subject} at {rate}, {side} the limit of {reference}, since {change.since}"
-    else:
-        said = (
-            f"{subject} {'up' if rose else 'down'} from {reference} to {rate} since {change.since}"
-        )
-    others = len(drifted) - 1
-    return f"{said}, and {others} more drifted" if segment and others else said
-
-
-def causes(result: DriftResult) -> list[str]:
-    """Whether the mix of segments moved or the rates within them, then the leading segments."""
-    if not result.causes:
-        return []
-    column = result.causes[0].segment.column
-    same_column = [cause for cause in result.causes if cause.segment.column == column]
-    within, mix = sum(c.within for c in same_column), sum(c.mix for c in same_column)
-    kind = "in the mix of" if abs(mix) > abs(within) else "within"
-    verdict = (
-        f"Mostly a change {kind} {column} segments: {_points(within)} from their own rates, "
-        f"{_points(mix)} from their mix."
-    )
-    ranked = enumerate(result.causes[:MAX_CAUSES], 1)
-    return [verdict, *(f"{n}. {_cause(cause)}" for n, cause in ranked)]
-
-
-def _cause(cause: Cause) -> str:
-    if cause.normal_rate is None:
-        what = f"new, with {percent(cause.row_share)} of rows at a rate of {percent(cause.rate)}"
-    elif abs(cause.mix) > abs(cause.within):
-        what = f"share of rows {percent(cause.normal_row_share)} to {percent(cause.row_share)}"
-    else:
-        what = f"rate {percent(cause.normal_rate)} to {percent(cause.rate)}"
-    return f"{cause.segment}: {what} ({_points(cause.within + cause.mix)})"
-
-
-def _points(difference: float) -> str:
-    return f"{difference * 100:+z.2f} points"
 
 
 def error_rates(record: Record) -> list[str]:
@@ -199,37 +88,186 @@ def error_rates(record: Record) -> list[str]:
     ]
 
 
-def facts(record: Record) -> dict[str, str]:
-    if record.result is None:
-        return {}
-    whole = record.result.whole
-    audited = {"Audited rate (95% interval)": interval(whole.audited)} if whole.audited else {}
-    return {
-        "Adjusted rate (95% interval)": interval(whole.estimate),
-        **audited,
-        "Expected": expected(whole),
-        "Raw flagged share": percent(whole.estimate.apparent),
-        "Batch": f"{record.batch}, {whole.estimate.rows:,} rows",
-        "Model": record.model,
-    }
-
-
 def warnings(record: Record) -> tuple[str, ...]:
-    whole = record.result.whole if record.result else None
-    of_estimates = whole.warnings if whole else ()
+    of_estimates = (
+        [w for row in record.result.wholes for w in row.warnings] if record.result else []
+    )
     lack = [record.not_rescaled] if record.not_rescaled else []
     return tuple(dict.fromkeys((*of_estimates, *record.warnings, *record.label_problems, *lack)))
+
+
+def brief(record: Record) -> str:
+    whole = record.result.whole if record.result else None
+    return f"{interval(whole.best)}, {whole.status}" if whole else "invalid"
+
+
+def lead_row(result: DriftResult) -> SegmentResult:
+    """The rate that a batch is about: the whole's largest rise, or else a segment's drift."""
+    ranks: dict[Key, int] = {
+        (cause.segment, cause.class_name): n for n, cause in enumerate(result.causes)
+    }
+
+    def rank(row: SegmentResult) -> tuple[float, ...]:
+        assert row.change
+        rise = row.change.rate - row.change.reference
+        return (1, ranks.get(row.key, len(ranks))) if row.segment else (0, -rise)
+
+    return min((row for row in result.rows if row.change), key=rank, default=result.whole)
+
+
+def subject(row: SegmentResult) -> str:
+    if not row.subject:
+        return "adjusted prevalence"
+    return f"adjusted prevalence {'of' if row.class_name else 'for'} {row.subject}"
+
+
+def standing(record: Record) -> str:
+    """What one batch showed, to follow the monitor's name."""
+    if record.result is None:
+        return f"batch {record.batch} is invalid"
+    row = lead_row(record.result)
+    if (change := row.change) is None:
+        rate = f"{subject(row)} {percent(row.best.prevalence)}"
+        worse = "; scores fit validation worse than before" if row.fit_worse else ""
+        return f"{rate} in {record.batch}, {STATUSES[row.status]}{worse}"
+    rate, reference, rose = (
+        percent(change.rate),
+        percent(change.reference),
+        change.rate > change.reference,
+    )
+    if change.rule == "limits":
+        said = f"at {rate}, {'above' if rose else 'below'} the limit of {reference},"
+    else:
+        said = f"{'up' if rose else 'down'} from {reference} to {rate}"
+    others = sum(other.change is not None for other in record.result.rows) - 1
+    more = f", and {others} more drifted" if row.segment and others else ""
+    return f"{subject(row)} {said} since {change.since}{more}"
+
+
+def headline(
+    notification: Notification, record: Record | None, row: SegmentResult | None = None
+) -> str:
+    """What happened, to follow the monitor's name. `row` is the rate that has recovered."""
+    kind, batch = notification.kind, notification.batch
+    if kind in _HEADLINES:
+        said = _HEADLINES[kind][notification.over].format(batch=batch, detail=notification.detail)
+        return (
+            f"{said}; the last was {batch}"
+            if kind == "silence" and batch and not notification.over
+            else said
+        )
+    if record is None or record.result is None:
+        return f"{kind} at batch {batch}, which has been recorded anew since"
+    if kind == "recovery":
+        row = row or record.result.whole
+        return (
+            f"recovered, {subject(row)} back to normal at {percent(row.best.prevalence)} as "
+            f"of {batch}"
+        )
+    start = {"late-drift": f"in the earlier batch {batch}, ", "reminder": "alert still open, "}
+    return start.get(kind, "") + standing(record)
+
+
+def facts(record: Record, row: SegmentResult | None = None) -> dict[str, str]:
+    """The figures behind a headline, all of one rate."""
+    if record.result is None:
+        return {}
+    row = row or lead_row(record.result)
+    batch, best, found = record.batch, row.best, {}
+    if (change := row.change) and change.since != batch:
+        found[f"Mean since {change.since}"] = percent(change.rate)
+    found[f"Adjusted prevalence in {batch}"] = (
+        f"{percent(best.prevalence)} (95% interval {percent(best.low)} to {percent(best.high)})"
+    )
+    if row.first:
+        found["First reported"] = percent(row.first[0])
+    if change and change.rule == "limits":
+        found["Limit"] = (
+            f"at {'most' if change.rate > change.reference else 'least'} "
+            f"{percent(change.reference)}"
+        )
+    elif row.expected:
+        found["Expected range for one batch"] = (
+            f"{percent(row.expected.low)} to {percent(row.expected.high)}"
+        )
+    if row.audited and percent(row.audited.prevalence) != percent(best.prevalence):
+        found["From the labels alone"] = interval(row.audited)
+    found["Flagged share"] = f"{percent(best.apparent)} of {best.rows:,} rows"
+    if best.precision is not None and best.missed is not None:
+        found["Expected precision"] = (
+            f"{percent(best.precision)}, with about {best.missed:,.0f} missed"
+        )
+    return found | {"Model": record.model}
+
+
+def causes(result: DriftResult) -> list[str]:
+    """Where a change lies: in which classes and segments, and in their rates or their mix."""
+    row = lead_row(result)
+    others = [other for other in result.rows if other.change and other is not row]
+    lines = []
+    if (
+        row.change
+        and not row.segment
+        and result.causes
+        and result.causes[0].class_name == row.class_name
+    ):
+        lines = _by_segment(result.causes, row.change.rate - row.change.reference)
+        others = [other for other in others if not other.segment]
+    elif row.segment:
+        whole = next(other for other in result.wholes if other.class_name == row.class_name)
+        lines = [
+            f"The change is within {row.segment}, which has "
+            f"{percent(row.best.rows / whole.best.rows)} "
+            f"of the rows. The whole batch is at {percent(whole.best.prevalence)}, and has "
+            "not drifted."
+        ]
+    for other in others[:MAX_CAUSES]:
+        assert other.change
+        lines.append(
+            f"Also {other.subject}: from {percent(other.change.reference)} to "
+            f"{percent(other.change.rate)}."
+        )
+    return lines
+
+
+def _by_segment(found: Sequence[Cause], change: float) -> list[str]:
+    column = found[0].segment.column
+    same = [cause for cause in found if cause.segment.column == column]
+    within, mix = sum(c.within for c in same), sum(c.mix for c in same)
+    if (within + mix) * change <= 0:
+        return []
+    kind = (
+        f"in how the rows are spread over {column}"
+        if abs(mix) > abs(within)
+        else f"within {column} segments"
+    )
+    leading = [c for c in same[:MAX_CAUSES] if (c.within + c.mix) / (within + mix) >= 0.05]
+    parts = (
+        f"{n}. {_cause(c)}, {min((c.within + c.mix) / (within + mix), 1):.0%} of the change"
+        for n, c in enumerate(leading, 1)
+    )
+    return [f"It is mostly a change {kind}.", *parts]
+
+
+def _cause(cause: Cause) -> str:
+    if cause.normal_rate is None:
+        what = f"new, with {percent(cause.row_share)} of rows at a rate of {percent(cause.rate)}"
+    elif abs(cause.mix) > abs(cause.within):
+        what = f"share of rows {percent(cause.normal_row_share)} to {percent(cause.row_share)}"
+    else:
+        what = f"rate {percent(cause.normal_rate)} to {percent(cause.rate)}"
+    return f"{cause.segment}: {what}"
 
 
 def remarks(state: State, now: datetime) -> list[str]:
     alerts = state.alerts
     invalid = [filed.batch for filed in state.filed.values() if filed.status == "invalid"]
     said = {
-        "The last run failed.": alerts.failing,
+        f"The last run failed: {state.failure}": alerts.failing,
         "Batches have stopped arriving.": alerts.silent,
         f"A drift alert has been open since {alerts.opened}.": alerts.drifting,
-        "Scores have stopped fitting validation.": alerts.misfit,
-        "Audits show that the model's error rates have moved.": alerts.rates,
+        "Scores fit validation worse than before.": alerts.misfit,
+        "Labels show that the model's error rates have moved.": alerts.rates,
         f"Invalid batches ({len(invalid)}): {', '.join(invalid[-5:])}.": invalid,
         f"Not being read: {', '.join(sorted(state.overdue)[-5:])}.": state.overdue,
         "Some rescaled copies are still to be written.": any(f.copy_due for f in state.valid),

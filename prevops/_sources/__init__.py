@@ -35,6 +35,13 @@ if TYPE_CHECKING:
         source_for,
     )
     from prevops._sources.scores import NotANumber, Scored, read_scores
-    from prevops._sources.storage import filesystem, is_remote, list_files, normal_path, reaching
+    from prevops._sources.storage import (
+        filesystem,
+        is_remote,
+        list_files,
+        machine_folder,
+        normal_path,
+        reaching,
+    )
 else:
     __getattr__ = on_first_use(__file__)

@@ -180,8 +180,8 @@ def refuse_tables(root: str, data: Iterable[str], listed: Sequence[str]) -> None
         if (match := _IN_LOG.search(path)) and (table := path[: match.start()]) in folders:
             raise ConfigError(
                 f"{table} is {_LOGS[match[1] or match[2]]} table. Read as plain files, it would "
-                "count rows that were deleted or replaced. Export its rows to Parquet files, or "
-                "read it through a database with source.table."
+                "count rows that were deleted or replaced. Name a Delta table as source.delta, or "
+                "export the rows to Parquet files, or read them with source.table."
             )
 
 

@@ -2,12 +2,14 @@
 
 import io
 import os
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from pathlib import Path
 from typing import IO, Any
 
-from prevops._base import ConfigError, PrevopsError, Unavailable, need
+from prevops._base import ConfigError, PrevopsError, Unavailable, digest, need
 from prevops._config import scrub
 from prevops._sources.batch import File
 
@@ -144,3 +146,10 @@ class _Ranges(io.RawIOBase):
         buffer[: len(data)] = data
         self._position += len(data)
         return len(data)
+
+
+def machine_folder(*key: object) -> Path:
+    """A private folder for what this machine remembers. Its loss costs only time or a message."""
+    folder = Path(tempfile.gettempdir(), f"prevops-{digest([*key, str(Path('~').expanduser())])}")
+    folder.mkdir(mode=0o700, exist_ok=True)
+    return folder

@@ -10,21 +10,21 @@ from typing import TYPE_CHECKING
 
 from mlflow.entities import Run
 
-from prevops._store.artifacts import remove_report
-from prevops._store.experiment import NOTE, ROLE, get_run, repeat_on_collision, unless_deleted
 from prevops._store.links import run_page
+from prevops._store.runs import NOTE, ROLE, delete_run, get_run, set_tags, unless_deleted
 
 if TYPE_CHECKING:
     from prevops._store.ledger import Ledger
 
 
 REPLACED = "prevops.replaced_by"
+OWNER = "prevops.owner"  # the run whose commit is this one's too
 _ENTRY = "prevops.entry"
 _REPLACES = "prevops.replaces"
 
 
 def start_draft(
-    ledger: Ledger, name: str, start: int, tags: dict[str, str], replaces: str | None
+    ledger: Ledger, name: str, start: int, tags: dict[str, str], replaces: str | None = None
 ) -> Run:
     tags = tags | {_ENTRY: str(ledger.state.entries)} | ({_REPLACES: replaces} if replaces else {})
     return ledger.client.create_run(ledger.experiment_id, start, tags, name)
@@ -33,19 +33,31 @@ def start_draft(
 def settle(ledger: Ledger, draft: Run) -> None:
     """Finish a draft that was committed, and delete one that never can be."""
     run_id, tags = draft.info.run_id, draft.data.tags
-    if tags[ROLE] == "ledger":
-        committed = run_id == ledger.run_id
+    if _ENTRY not in tags:  # a candidate for the first ledger run, or a message's
+        committed = run_id == ledger.first_run or tags[ROLE] == "message"
     elif (entry := int(tags[_ENTRY])) >= ledger.state.entries:
         return  # its writer may still be at work
     else:
-        committed = ledger.state.runs.get(entry) == run_id
+        committed = _is_committed(ledger, tags.get(OWNER, run_id), entry)
     if not committed:
-        _delete(ledger, run_id)
+        delete_run(ledger.client, run_id)
         return
     if old := tags.get(_REPLACES):
         _retire(ledger, old, run_id)
     with unless_deleted(ledger.client, run_id):
         ledger.client.set_terminated(run_id, end_time=draft.info.start_time)
+
+
+def _is_committed(ledger: Ledger, run_id: str, entry: int) -> bool:
+    state = ledger.state
+    if state.runs.get(entry) == run_id or run_id in (state.overview, *state.timelines.values()):
+        return True
+    # The checkpoint does not say what older entries committed.
+    run = get_run(ledger.client, run_id)
+    is_ledger = run is not None and run.data.tags.get(ROLE) == "ledger"
+    return (is_ledger and bool(run and run.data.params)) or any(
+        f.run == run_id for f in state.filed.values()
+    )
 
 
 def settle_all(ledger: Ledger) -> None:
@@ -62,12 +74,6 @@ def _retire(ledger: Ledger, old: str, new: str) -> None:
     if run and run.info.status == "RUNNING" and _REPLACES in run.data.tags:
         _retire(ledger, run.data.tags[_REPLACES], new)  # its writer was killed before doing so
     with unless_deleted(ledger.client, old):
-        remove_report(ledger, run)
-        repeat_on_collision(lambda: ledger.client.set_tag(old, REPLACED, new))
-        repeat_on_collision(lambda: ledger.client.set_tag(old, NOTE, note))
-    _delete(ledger, old)
-
-
-def _delete(ledger: Ledger, run_id: str) -> None:
-    with unless_deleted(ledger.client, run_id):
-        ledger.client.delete_run(run_id)
+        name = f"{run.info.run_name if run else ''} (replaced, and no longer updated)"
+        set_tags(ledger.client, old, {REPLACED: new, NOTE: note, "mlflow.runName": name})
+    delete_run(ledger.client, old)

@@ -10,17 +10,16 @@ from mlflow.entities import Param, ViewType
 from prevops._alerts import Entry, RecordRef
 from prevops._base import log
 from prevops._store.drafts import REPLACED, settle, start_draft
-from prevops._store.experiment import NOTE, ROLE, is_active, points, unless_deleted
-from prevops._store.formats import record_from, record_params
+from prevops._store.formats import PARAM_BYTES, TAG_BYTES, cut, record_from, record_tags
 from prevops._store.metrics import batch_metrics, milliseconds
 from prevops._store.record import Record
+from prevops._store.runs import NOTE, ROLE, is_active, points, set_tags, unless_deleted
 
 if TYPE_CHECKING:
     from prevops._store.ledger import Ledger
 
 
 _PER_SEARCH = 200
-_PARAMS_PER_CALL = 100  # MLflow's limit
 
 
 def commit_record(
@@ -31,17 +30,16 @@ def commit_record(
     tags = {
         ROLE: "batch",
         "prevops.batch": record.batch,
-        "prevops.status": record.status,
-        NOTE: note,
+        "prevops.status": "drifted" if record.result and record.result.drifted else record.status,
+        NOTE: cut(note, TAG_BYTES),
     }
     draft = start_draft(ledger, record.batch, milliseconds(record), tags, old.run if old else None)
     run_id = draft.info.run_id
-    params = [Param(*pair) for pair in (_readable(record) | record_params(record)).items()]
+    params = [Param(name, cut(text, PARAM_BYTES)) for name, text in _readable(record).items()]
     metrics = points(batch_metrics(record), record, step=0)
     with unless_deleted(ledger.client, run_id):  # then its entry is taken, and the append fails
-        for at in range(0, len(params), _PARAMS_PER_CALL):
-            some = params[at : at + _PARAMS_PER_CALL]
-            ledger.client.log_batch(run_id, [] if at else metrics, some, synchronous=True)
+        ledger.client.log_batch(run_id, metrics, params, synchronous=True)
+        set_tags(ledger.client, run_id, record_tags(record))
     committed = ledger.append(entry_for(run_id))
     ledger.records[run_id] = record
     settle(ledger, draft)
@@ -54,7 +52,7 @@ def _readable(record: Record) -> dict[str, str]:
     model = record.models[0]
     return {
         "batch": record.batch,
-        "method": record.result.whole.estimate.method,
+        "method": record.result.whole.best.method,
         "model": model.uri,
         "recall": f"{model.recall:.6g}",
         "specificity": f"{model.specificity:.6g}",
@@ -78,7 +76,7 @@ def _fetch(ledger: Ledger, wanted: Sequence[RecordRef]) -> None:
     runs = {run.info.run_id: run for run in found}
     for filed in wanted:
         run = runs.get(filed.run)
-        ledger.records[filed.run] = record_from(run.data.params) if run else None
+        ledger.records[filed.run] = record_from(run.data.params | run.data.tags) if run else None
         if run is None:
             log().warning(
                 "The MLflow run of batch %s was deleted for good, so the batch is left out. "

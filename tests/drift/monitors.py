@@ -1,16 +1,13 @@
 """A monitor fed with simulated batches, for the tests of drift."""
 
-from prevops._estimation import validation_from_counts
-from prevops._drift import DriftSettings, ModelSlice, detect
-from prevops._drift import estimate_rows, with_labels
-import numpy as np
-from prevops._base import BatchSummary, Histogram, Segment
 from datetime import UTC, datetime, timedelta
+
+import numpy as np
+
+from prevops._base import BatchSummary, Histogram, Segment
+from prevops._drift import DriftSettings, ModelSlice, detect, estimate_rows
 from prevops._drift.baseline import needed
-
-
-
-
+from prevops._estimation import validation_from_counts
 
 MONDAY = datetime(2025, 1, 6, tzinfo=UTC)
 
@@ -50,7 +47,16 @@ class Monitor:
 
     def judge(self, parts, accept=False):
         name, earlier = str(len(self.results)), needed(self.results)
-        self.results.append(detect(name, self.time, estimate_rows(parts, earlier), earlier, self.settings, accept=accept))
+        self.results.append(
+            detect(
+                name,
+                self.time,
+                estimate_rows(parts, earlier),
+                earlier,
+                self.settings,
+                accept=accept,
+            )
+        )
         return self.last
 
     def part(self, rate, rows=20_000, model=None):

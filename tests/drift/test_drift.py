@@ -1,20 +1,25 @@
 """"""
 
-from tests.drift.monitors import Model, Monitor, learned
-from pydantic import TypeAdapter
-from prevops._estimation import validation_from_rates
-import pytest
-from prevops._drift.result import Observation
-from prevops._base import InputError
-from dataclasses import replace
-from prevops._drift import RECENT, DriftResult, DriftSettings, clearly_back, detect, detectable_change, with_audit
-import numpy as np
 from datetime import timedelta
-from prevops._drift import estimate_rows
+
+import numpy as np
+import pytest
+from pydantic import TypeAdapter
+
+from prevops._base import InputError
+from prevops._drift import (
+    RECENT,
+    DriftResult,
+    DriftSettings,
+    clearly_back,
+    detect,
+    detectable_change,
+    estimate_rows,
+)
 from prevops._drift.baseline import needed
-
-
-
+from prevops._drift.result import Observation
+from prevops._estimation import validation_from_rates
+from tests.drift.monitors import Model, Monitor, learned
 
 
 def varying(seed, batches, rate=0.05, size=0.1):
@@ -237,13 +242,13 @@ def test_limits_need_the_whole_interval_outside():
     assert Monitor(limits=(0.1, None)).feed([0.02]) == "d"
 
 
-
-
 def test_a_late_batch_does_not_disturb_the_later_ones():
     monitor = learned()
     monitor.feed([0.1] * 3)
     earlier, time = monitor.results[:33], monitor.results[32].time + timedelta(hours=12)
-    late = detect("late", time, estimate_rows([monitor.part(0.05)], earlier), earlier, monitor.settings)
+    late = detect(
+        "late", time, estimate_rows([monitor.part(0.05)], earlier), earlier, monitor.settings
+    )
     monitor.results.insert(33, late)
     assert late.whole.status + monitor.feed([0.1]) == "stabled"
     assert monitor.last.whole.change.since == "35"

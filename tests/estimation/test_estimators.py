@@ -1,10 +1,13 @@
+""""""
+
+from collections import namedtuple
+
 import numpy as np
 import pytest
 
 from prevops import PrevopsError, Validation, estimate
 from prevops._base import Histogram
-from prevops._estimation import as_validation, rogan_gladen, transform
-from prevops._estimation.estimators import from_flags, from_scores
+from prevops._estimation import as_validation, rogan_gladen, tuned_statistic, under_label_shift
 from tests.estimation.simulated import SHAPES, labelled, validated
 
 
@@ -77,7 +80,7 @@ def test_what_holds_for_every_estimate(shape, method):
 
 def test_a_frozen_transform_predicts_how_batches_scatter():
     rng = np.random.default_rng(5)
-    frozen = transform(as_validation(validated(rng)), 0.05, 1000)
+    frozen = tuned_statistic(as_validation(validated(rng)), 0.05, 1000)
     rates = [frozen.unclipped(histogram(labelled(rng, 1000, 0.05)[1])) for _ in range(600)]
     assert np.std(rates) == pytest.approx(frozen.batch_variance(0.05, 1000) ** 0.5, rel=0.1)
 
@@ -141,3 +144,15 @@ def test_labels_of_flagged_rows_only_are_not_used():
     assert result.warnings[-1].startswith("The labels were not used.")
     with pytest.raises(PrevopsError, match="random"):
         estimate(scores, validation, labels=labels, method="audited")
+
+
+def estimator(method):
+    def estimate(histogram, validation, confidence):
+        found = under_label_shift(histogram, validation, method=method)[0].estimate
+        return Ends(found.unclipped, found.low, found.high)
+
+    return estimate
+
+
+Ends = namedtuple("Ends", "unclipped low high")
+from_scores, from_flags = estimator("efficient"), estimator("rogan-gladen")

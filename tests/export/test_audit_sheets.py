@@ -12,11 +12,12 @@ import pytest
 from prevops._base import ConfigError, PrevopsError
 from prevops._config import Config
 from prevops._labels import Audit
-from prevops._labels.prediction_powered import audit_rows
-from prevops._monitor import draw_audit, label_etags
-from prevops._monitor.audit import measure_audit
+from prevops._models import ResolvedModel
+from prevops._monitor import draw_audit, label_etags, monitor_on
+from prevops._monitor.loop import Steps, directly, record_batches
 from prevops._sources import find_batches
-from tests.labels.batches import EVIDENCE, labels_of, scored
+from prevops._store import MemoryStore
+from tests.labels.batches import VALIDATION, audit_rows, labels_of, scored
 
 NAME = "2024-03-01"
 AWKWARD = [
@@ -32,6 +33,17 @@ AWKWARD = [
     "a,b",
     "#N/A",
 ]
+
+
+def measure_audit(config, batch, validation):
+    model = ResolvedModel(uri="any", validation=validation)
+    vouched = config.source.model_copy(update={"scale": config.source.score and "probability"})
+    monitor = monitor_on(
+        config.model_copy(update={"source": vouched}), MemoryStore(), lambda *_: model
+    )
+    record_batches(monitor, Steps(config, directly))
+    audit = monitor.store.latest().audit or Audit()
+    return replace(audit, estimate=audit.estimate and replace(audit.estimate, fits=None))
 
 
 class Desk:
@@ -54,7 +66,7 @@ class Desk:
         return find_batches(self.config.source, pd.Timestamp.now("UTC")).ready[-1]
 
     def draw(self, size=100, **options):
-        draw_audit(self.config, self.batch(), EVIDENCE, size=size, **options)
+        draw_audit(self.config, self.batch(), VALIDATION, size=size, **options)
         if self.sheet.suffix == ".xlsx":
             return [list(row) for row in openpyxl.load_workbook(self.sheet).active.values][1:]
         with open(self.sheet, newline="", encoding="utf-8-sig") as file:
@@ -63,7 +75,7 @@ class Desk:
     def answers(self, count=100):
         return [[row.id, int(row.truth)] for row in self.rows[:count].itertuples()]
 
-    def measure(self, lines, header=("id", "label"), validation=EVIDENCE, **dialect):
+    def measure(self, lines, header=("id", "label"), validation=VALIDATION, **dialect):
         self.sheet.parent.mkdir(exist_ok=True)
         with open(self.sheet, "w", newline="", encoding="utf-8") as file:
             csv.writer(file, **dialect).writerows([header, *lines])
@@ -80,7 +92,7 @@ def test_the_draw_is_the_same_in_any_row_order_and_differs_between_batches(desk)
     desk.rows = desk.rows[::-1]
     assert desk.draw() == first
     other = replace(desk.batch(), name="other")
-    path = draw_audit(desk.config, other, EVIDENCE, size=100).path
+    path = draw_audit(desk.config, other, VALIDATION, size=100).path
     assert len(set(pd.read_csv(path, dtype=str).id) & {row[0] for row in first}) < 40
 
 
@@ -99,7 +111,7 @@ def test_a_filled_sheet_gives_what_the_same_labels_give_in_python(desk, filled):
     ids = [row[0] for row in desk.draw()]
     audit = desk.measure([[id, truth[id] if at < filled else ""] for at, id in enumerate(ids)])
     labels = labels_of(truth.to_numpy(), list(map(int, ids[:filled])))
-    expected = audit_rows(desk.rows.score.to_numpy(), labels, EVIDENCE)
+    expected = audit_rows(desk.rows.score.to_numpy(), labels, VALIDATION)
     assert replace(audit.estimate, warnings=()) == expected
     assert (audit.labelled, audit.complete) == (filled, False)
     assert ("60 of the audit's 100 rows" in str(audit.estimate.warnings)) == (filled == 40)
@@ -109,8 +121,8 @@ def test_a_filled_sheet_gives_what_the_same_labels_give_in_python(desk, filled):
 def test_an_empty_sheet_is_no_problem_and_may_be_drawn_again(tmp_path, ending):
     desk = Desk(tmp_path, ending=ending, show=["note"])
     for size in (50, 60):
-        assert draw_audit(desk.config, desk.batch(), EVIDENCE, size=size).size == size
-    assert measure_audit(desk.config, desk.batch(), EVIDENCE) == Audit()
+        assert draw_audit(desk.config, desk.batch(), VALIDATION, size=size).size == size
+    assert measure_audit(desk.config, desk.batch(), VALIDATION) == Audit()
 
 
 @pytest.mark.parametrize("content", ["id,label\n1,0\n", "id,label,\n1,,unsure\n", "my thesis"])
@@ -130,7 +142,7 @@ def test_workbook_cells_are_text_and_come_back_as_they_were(tmp_path):
         assert {(cell.data_type, cell.number_format) for cell in (id, note)} == {("s", "@")}
         label.value = bool(truth[id.value])
     book.save(desk.sheet)
-    audit = measure_audit(desk.config, desk.batch(), EVIDENCE)
+    audit = measure_audit(desk.config, desk.batch(), VALIDATION)
     assert (audit.complete, audit.estimate.prevalence) == (True, truth.mean())
 
 
@@ -167,12 +179,12 @@ def test_spellings_of_labels(desk, no, yes):
 )
 def test_labels_may_name_the_models_classes(desk, positive, no, yes):
     lines = [[id, yes if label else no] for id, label in desk.answers()]
-    named = desk.measure(lines, validation=replace(EVIDENCE, pos_label=positive))
+    named = desk.measure(lines, validation=replace(VALIDATION, pos_label=positive))
     assert named.estimate == desk.measure(desk.answers()).estimate
 
 
 def test_class_names_that_are_in_doubt(desk):
-    validation = replace(EVIDENCE, pos_label="fraud")
+    validation = replace(VALIDATION, pos_label="fraud")
     lines = [[id, "legit"] for id, _ in desk.answers()]
     assert "taken as negative" in desk.measure(lines, validation=validation).estimate.warnings[0]
     problem = desk.measure([*lines, ["00500", "frad"]], validation=validation).problem

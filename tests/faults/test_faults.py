@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import prevops
-from prevops._monitor.notify import LEASE
+from prevops._monitor.delivery import LEASE
 from tests.faults import victims
 from tests.faults.outages import unreliable
 from tests.sites import HIGH, NORMAL, Site, day, register, scored

@@ -15,8 +15,9 @@ from mlflow import MlflowClient
 
 from prevops._base import InvalidBatch, Unavailable
 from prevops._config import load_config
-from prevops._monitor import monitor, notify, rescaled, sequence
-from prevops._notify import slack
+from prevops._monitor import delivery, monitor, reports, rescaled, sequence
+from prevops._notify import Destination, slack
+from prevops._store import ledger
 
 KILLED = -signal.SIGKILL
 _WRITES = (
@@ -47,8 +48,10 @@ def run(config, environment, host, clock, at_point=None, after_seconds=None):
     tempfile.tempdir = str(host)
     _move_clock(clock)
     sequence.log_charts = slack.sleep = lambda _: None
+    reports.chart = lambda *_: b"no picture"
+    ledger.ENTRIES_PER_RUN = 12
     waits = itertools.count()
-    notify.sleep = lambda _: next(waits) > 10 and die()  # do not sit out a dead host's claim
+    delivery.sleep = lambda _: next(waits) > 10 and die()  # do not sit out a dead host's lease
     if at_point is not None:
         _die_at(at_point)
     if after_seconds is not None:
@@ -56,7 +59,7 @@ def run(config, environment, host, clock, at_point=None, after_seconds=None):
         timer.daemon = True
         timer.start()
     error = sequence.run_once(load_config(config)).error
-    expected = isinstance(error, InvalidBatch | Unavailable) or "Slack" in str(error)
+    expected = isinstance(error, InvalidBatch | Unavailable) or "message" in str(error)
     if error and not expected:
         raise error
 
@@ -87,7 +90,12 @@ def _die_at(point):
         return call
 
     places = [(MlflowClient, name) for name in _WRITES]
-    for owner, name in [*places, (notify, "send"), (rescaled, "rewrite_batch"), (os, "replace")]:
+    for owner, name in [
+        *places,
+        (Destination, "send"),
+        (rescaled, "rewrite_batch"),
+        (os, "replace"),
+    ]:
         setattr(owner, name, mined(getattr(owner, name)))
 
 

@@ -11,7 +11,7 @@ from mlflow.entities import Param
 import prevops
 from prevops._alerts import State
 from prevops._monitor import rows_of
-from prevops._store.formats import entry_from, entry_text, record_from, record_params
+from prevops._store.formats import entry_from, entry_text, joined_pieces, record_from, record_tags
 from tests.sites import day, scored
 
 SAMPLE = Path(__file__).with_name("monitor-1.json")
@@ -41,17 +41,20 @@ def holds(new, old):
 
 def test_no_field_of_a_record_or_an_entry_is_lost():
     for params in sample()["records"].values():
-        assert holds(unpacked(record_params(record_from(params))), unpacked(params))
+        assert holds(unpacked(record_tags(record_from(params))), unpacked(params))
     for text in sample()["ledger"].values():
         stored = json.loads(text)
         del stored["format"]
-        assert holds(json.loads(entry_text(entry_from(text), stored["writer"])), stored)
+        param, tags = entry_text(entry_from(text, {}), stored["writer"])
+        assert holds(
+            json.loads(joined_pieces(json.loads(param)["tags"], tags) if tags else param), stored
+        )
 
 
 def test_the_history_reads_as_it_did():
     stored, state = sample(), State()
     for _, text in sorted(stored["ledger"].items()):
-        state.apply(entry_from(text))
+        state.apply(entry_from(text, {}))
     records = [record_from(stored["records"][state.filed[b].run]) for b in sorted(state.filed)]
     assert holds(rows_of(records, state.alerted), stored["history"])
     assert state.accept and state.mute and state.alerts.drifting and not state.pending
@@ -79,6 +82,6 @@ def test_the_monitor_goes_on_from_a_stored_baseline(site, slack):
 
 def test_a_newer_format_is_refused():
     with pytest.raises(prevops.PrevopsError, match="Upgrade prevops"):
-        entry_from('{"format": 99}')
+        entry_from('{"format": 99}', {})
     with pytest.raises(prevops.PrevopsError, match="Upgrade prevops"):
         record_from({"prevops.format": "99"})

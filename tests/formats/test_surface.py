@@ -9,7 +9,7 @@ from typing import get_args
 import prevops
 from prevops._cli.arguments import parser
 from prevops._config import Config
-from prevops._config.load import section_of
+from prevops._config.load import keys_of, section_of
 from prevops._drift import Status
 from prevops._estimation import Estimate
 from prevops._estimation.result import Method
@@ -57,7 +57,8 @@ def commands():
 
 
 def keys(section, prefix=""):
-    for name, field in section.model_fields.items():
+    for name in keys_of(section):
+        field = section.model_fields[name]
         yield f"config {prefix}{name}{' required' if field.is_required() else ''}"
         if inner := section_of(section, name):
             yield from keys(inner, f"{prefix}{name}.")

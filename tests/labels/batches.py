@@ -1,13 +1,17 @@
 """Simulated batches whose true labels are known, and samples of them."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import expit, ndtr
 
+import prevops
 from prevops._estimation import validation_from_rates
-from prevops._labels import draw, plan_audit
+from prevops._labels import draw, plan_audit, prediction_powered
+from prevops._labels.prediction_powered import per_cell
 
 RECALL, SPECIFICITY = ndtr(0.8), ndtr(1.6)
-EVIDENCE = validation_from_rates(
+VALIDATION = validation_from_rates(
     recall=RECALL, specificity=SPECIFICITY, positives=2000, negatives=8000, threshold=0.5
 )
 
@@ -20,7 +24,7 @@ def scored(rng, rows, rate, *, shift=0.0):
 
 
 def planned(scores):
-    return plan_audit(scores, scores >= 0.5, EVIDENCE)
+    return plan_audit(scores, scores >= 0.5, VALIDATION)
 
 
 def simple(rng, plan, size=100):
@@ -35,3 +39,16 @@ def labels_of(truth, chosen):
     labels = np.full(len(truth), np.nan)
     labels[chosen] = truth[chosen]
     return labels
+
+
+def audit_labels(plan, labels, confidence=0.95):
+    """The estimate alone, with no test of how the labels were chosen."""
+    found = prediction_powered.audit_labels(plan, *per_cell(plan, labels), confidence)
+    known = ~np.isnan(labels)
+    return replace(found, labelled=int(known.sum()), complete=bool(known.all()))
+
+
+def audit_rows(scores, labels, validation, **options):
+    return replace(
+        prevops.estimate(scores, validation, labels=labels, method="audited", **options), fits=None
+    )

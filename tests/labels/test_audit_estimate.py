@@ -9,8 +9,16 @@ from prevops._base import InputError
 from prevops._labels import draw, foresee, plan_audit
 from prevops._labels.design import allocate
 from prevops._labels.interval import weighted_interval
-from prevops._labels.prediction_powered import audit_labels, audit_rows
-from tests.labels.batches import EVIDENCE, labels_of, planned, scored, simple, stratified
+from tests.labels.batches import (
+    VALIDATION,
+    audit_labels,
+    audit_rows,
+    labels_of,
+    planned,
+    scored,
+    simple,
+    stratified,
+)
 
 
 def one_sample(found, size):
@@ -96,7 +104,7 @@ def test_no_positive_label_never_rules_out_zero():
     rng = np.random.default_rng(5)
     scores, truth = scored(rng, 4000, 0)
     for _ in range(10):
-        estimate = audit_rows(scores, labels_of(truth, simple(rng, planned(scores))), EVIDENCE)
+        estimate = audit_rows(scores, labels_of(truth, simple(rng, planned(scores))), VALIDATION)
         assert estimate.low == 0
         assert 0.03 < estimate.high < 0.15
 
@@ -105,14 +113,14 @@ def test_counts_stand_for_repeated_rows():
     scores = np.array([1.0, 1, 1, 0, 0, 0, 0.3])
     labels = np.array([1, 0, np.nan, 1, 0, np.nan, 1])
     counts = np.array([8, 4, 988, 3, 85, 8912, 0])
-    estimate = audit_rows(scores, labels, EVIDENCE, counts=counts)
+    estimate = audit_rows(scores, labels, VALIDATION, counts=counts)
     assert estimate.prevalence == pytest.approx(0.1 * 8 / 12 + 0.9 * 3 / 88)
-    assert estimate == audit_rows(scores.repeat(counts), labels.repeat(counts), EVIDENCE)
+    assert estimate == audit_rows(scores.repeat(counts), labels.repeat(counts), VALIDATION)
 
 
 def test_a_vast_batch_is_no_harder():
     labels, counts = np.array([1, 0, np.nan] * 2), np.array([8, 4, 10**14, 3, 85, 9 * 10**14])
-    estimate = audit_rows(np.repeat([1.0, 0], 3), labels, EVIDENCE, counts=counts)
+    estimate = audit_rows(np.repeat([1.0, 0], 3), labels, VALIDATION, counts=counts)
     assert estimate.prevalence == pytest.approx(0.1 * 8 / 12 + 0.9 * 3 / 88)
 
 
@@ -120,7 +128,7 @@ def test_more_confidence_is_a_wider_interval():
     rng = np.random.default_rng(6)
     scores, truth = scored(rng, 2000, 0.2)
     labels = labels_of(truth, simple(rng, planned(scores)))
-    loose, sure = (audit_rows(scores, labels, EVIDENCE, confidence=c) for c in (0.8, 0.99))
+    loose, sure = (audit_rows(scores, labels, VALIDATION, confidence=c) for c in (0.8, 0.99))
     assert sure.low < loose.low < loose.prevalence < loose.high < sure.high
 
 
@@ -151,7 +159,7 @@ def test_any_scores_give_a_draw_of_the_size_asked_and_an_estimate(shape, size):
     rng = np.random.default_rng(8)
     scores, truth = scored(rng, 600, 0.2)
     scores = SHAPES[shape](scores)
-    plan = plan_audit(scores, scores >= 0.5, EVIDENCE)
+    plan = plan_audit(scores, scores >= 0.5, VALIDATION)
     chosen = draw(plan, size, rng.permutation(600))
     assert len(set(chosen)) == len(chosen) == min(size, 600)
     assert allocate(plan, size).min() >= 1
@@ -182,14 +190,14 @@ def test_chosen_labels_never_pass_for_a_random_sample(choose, message):
     rng = np.random.default_rng(9)
     scores, truth = scored(rng, 4000, 0.1)
     with pytest.raises(InputError, match=message):
-        audit_rows(scores, labels_of(truth, choose(rng, scores, truth)), EVIDENCE)
+        audit_rows(scores, labels_of(truth, choose(rng, scores, truth)), VALIDATION)
 
 
 def test_unreviewed_rows_filled_in_as_negative_are_pointed_out():
     scores, truth = scored(np.random.default_rng(10), 4000, 0.1)
-    (warning,) = audit_rows(scores, truth * (scores >= 0.5), EVIDENCE).warnings
+    (warning,) = audit_rows(scores, truth * (scores >= 0.5), VALIDATION).warnings
     assert "rows that nobody reviewed" in warning
-    assert audit_rows(scores, truth, EVIDENCE).warnings == ()
+    assert audit_rows(scores, truth, VALIDATION).warnings == ()
 
 
 @pytest.mark.parametrize("sampler", [simple, stratified])
@@ -197,7 +205,7 @@ def test_estimate_takes_both_kinds_of_sample(sampler):
     rng = np.random.default_rng(11)
     scores, truth = scored(rng, 20_000, 0.05, shift=1.5)
     labels = labels_of(truth, sampler(rng, planned(scores), 1000))
-    validation = EVIDENCE
+    validation = VALIDATION
     assert prevops.estimate(scores, validation).low > 0.1
     estimate = prevops.estimate(scores, validation, labels=labels)
     assert estimate.method == "audited"
@@ -206,7 +214,7 @@ def test_estimate_takes_both_kinds_of_sample(sampler):
 
 def test_estimate_refuses_chosen_labels_or_does_without_them():
     scores, truth = scored(np.random.default_rng(12), 4000, 0.1)
-    labels, validation = np.where(scores >= 0.5, truth, np.nan), EVIDENCE
+    labels, validation = np.where(scores >= 0.5, truth, np.nan), VALIDATION
     with pytest.raises(prevops.PrevopsError, match="not a random sample"):
         prevops.estimate(scores, validation, labels=labels, method="audited")
     estimate = prevops.estimate(scores, validation, labels=labels)

@@ -8,7 +8,7 @@ import prevops
 from prevops._alerts import Entry, Lease
 from prevops._base import MlflowDown
 from prevops._cli import main
-from prevops._monitor import notify
+from prevops._monitor import delivery as notify
 from prevops._store import Ledger, existing_ledger
 from tests.servers import free_port
 from tests.sites import HIGH, NORMAL, day, register, scored
@@ -300,7 +300,7 @@ def test_an_accept_outlasts_an_invalid_spell_and_a_late_batch(accepted, slack):
 
 def test_a_mended_first_batch_after_accept_can_alert(accepted, slack):
     assert break_and_mend(accepted, 14, 0.7) == "drifted"
-    assert "true rate up" in slack.texts[-1]
+    assert "adjusted prevalence up" in slack.texts[-1]
 
 
 def test_an_alert_that_was_heard_gets_its_recovery_after_a_mute(site, slack):

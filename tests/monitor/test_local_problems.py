@@ -76,7 +76,7 @@ def test_unreadable_labels_hold_back_no_record(site, slack, monkeypatch):
         site.folder / f"{day(0)}.csv"
     )
     with monkeypatch.context() as patch:
-        patch.setattr("prevops._monitor.labels.measure_audit", lambda *_: denied())
+        patch.setattr("prevops._monitor.labels.read_labels_of", lambda *_: denied())
         site.arrive(HIGH)
         fails(site, "labels"), fails(site, "labels")
     assert ["above the limit" in text for text in slack.texts] == [True]

@@ -10,7 +10,7 @@ from prevops._base import Histogram
 from prevops._estimation import rescaler
 from prevops._reports import canvas, chart, score_chart
 from prevops._reports import scores as scores_module
-from tests.reports.pictured import EVIDENCE, record
+from tests.reports.pictured import VALIDATION, record
 
 AWKWARD = "$\\frac{$ 5_^ <b> 東京 \x00 🙂"
 
@@ -58,14 +58,14 @@ def test_every_event_is_drawn_on_its_day(drawn):
     parts = labelled(drawn())
     assert {"95% interval", "Expected range", "Drifted", "Limit"} < set(parts)
     assert days(parts["Adjusted prevalence"]) == [1, 2, 3, 4, 6, 7, 8]
-    assert days(parts["Audited"]) == [2]
+    assert days(parts["From labels alone"]) == [2]
     assert days(parts["Alert"]) == [4]  # the invalid batch did not end the drift
     assert days(parts["Invalid batch"]) == [5]
-    assert days(parts["Fit check failed"]) == [8]
+    assert days(parts["Fit is worse"]) == [8]
     assert {text.get_text() for text in drawn().texts} == {"card-fraud v2", "new normal accepted"}
     first = records[0].result.whole.estimate
     assert parts["Adjusted prevalence"].get_ydata()[0] == first.prevalence
-    assert parts["Raw flagged share"].get_ydata()[0] == first.apparent
+    assert parts["Flagged share"].get_ydata()[0] == first.apparent
 
 
 def test_no_line_crosses_a_gap(drawn):
@@ -98,7 +98,7 @@ def test_a_new_monitor_has_a_chart(drawn, statuses, said):
 @pytest.mark.filterwarnings("error")
 def test_scores_before_and_after(drawn):
     scores = np.repeat([0, 0.5, 0.9, 1], [60, 20, 15, 5])
-    rescale = rescaler(replace(EVIDENCE, base_rate=0.5), 0.05)
+    rescale = rescaler(replace(VALIDATION, base_rate=0.5), 0.05)
     score_chart(AWKWARD, Histogram.of(scores, scores >= 0.5), rescale)
 
     bars = {name: part.get_data().values for name, part in labelled(drawn()).items()}

@@ -9,7 +9,7 @@ import pytest
 from prevops._estimation import validation_from_rates
 from prevops._reports import evidently_report
 from prevops._reports.features import coarsened, inert
-from tests.reports.pictured import EVIDENCE, record
+from tests.reports.pictured import VALIDATION, record
 
 SCRIPT = "</script><img id=in src=x>"
 TAGS = "<b>*bold*</b>"
@@ -47,7 +47,7 @@ def drifted_columns(baseline, batch):
     baseline, batch = (
         pd.concat({k: pd.Series(v) for k, v in side.items()}, axis=1) for side in (baseline, batch)
     )
-    page = evidently_report(record(0), EVIDENCE, batch, baseline, list(batch))
+    page = evidently_report(record(0), VALIDATION, batch, baseline, list(batch))
     tests = data_of(page)["widgets"][-1]["params"]["tests"]
     return {
         name
@@ -60,10 +60,10 @@ def drifted_columns(baseline, batch):
 def test_the_report_names_what_moved():
     batch = record(0, 0.1, status="drifted", shift=1)
     features = ["country", "amount", "email", "gone"]
-    page = evidently_report(batch, EVIDENCE, sample(1, moved=0.4), sample(2), features)
+    page = evidently_report(batch, VALIDATION, sample(1, moved=0.4), sample(2), features)
     assert decisions(page) == {
         "Drifted rates": "fail",
-        "Failed fit checks": "fail",
+        "Worse fit to validation": "fail",
         "column amount": "fail",
         "column country": "success",
     }
@@ -71,7 +71,7 @@ def test_the_report_names_what_moved():
 
 
 def test_scores_match_validation_when_only_the_rate_has_moved():
-    page = evidently_report(record(0, 0.4), EVIDENCE, sample(1), None, [])
+    page = evidently_report(record(0, 0.4), VALIDATION, sample(1), None, [])
     figure = data_of(page)["widgets"][0]["widgets"][2]["params"]
     expected, found = (np.array(bars["y"]) for bars in figure["data"])
     assert found.sum() == pytest.approx(1, abs=1e-3)
@@ -82,7 +82,7 @@ def test_no_row_shows_unless_asked():
     batch, baseline = sample(1), sample(2)
     private, raw = (
         json.dumps(
-            data_of(evidently_report(record(0), EVIDENCE, batch, baseline, list(batch), **o))
+            data_of(evidently_report(record(0), VALIDATION, batch, baseline, list(batch), **o))
         )
         for o in ({}, {"raw_rows": True})
     )
@@ -159,7 +159,9 @@ def test_a_browser_shows_users_text_as_text(tmp_path):
     from playwright.sync_api import expect, sync_playwright
 
     batch = record(0, 0.1, status="drifted", name=SCRIPT + TAGS)
-    html = evidently_report(batch, EVIDENCE, sample(1), sample(2), ["country", TAGS], raw_rows=True)
+    html = evidently_report(
+        batch, VALIDATION, sample(1), sample(2), ["country", TAGS], raw_rows=True
+    )
     (tmp_path / "report.html").write_text(html, encoding="utf-8")
     flags = ["background-networking", "component-update", "sync", "quic"]
     with sync_playwright() as playwright:

@@ -19,7 +19,7 @@ from prevops._base import ConfigError
 from prevops._cli.local_prefect import local_server
 
 _MARK = ".prevops-demo"
-_MADE = ("mlflow.db", "mlruns", "scored", "rescaled", "labels")
+_MADE = ("mlflow.db", "mlruns", "scored", "rescaled", "labels.parquet")
 _WEBHOOK = "PREVOPS_DEMO_WEBHOOK"
 _CONFIG = """\
 name: card-fraud
@@ -33,7 +33,7 @@ mlflow:
 rescaled:
   path: rescaled/{batch}.parquet
 segments: [country]
-labels: {path: "labels/{batch}.csv", id: id, label: label}
+labels: {path: labels.parquet, id: id, label: label}
 report:
   features: [amount, country]
 """
@@ -64,9 +64,13 @@ def demo_command(args: Namespace) -> int:
         config.write_text(_CONFIG + _SLACK, encoding="utf-8")
         try:
             found = story.run_flow(config, progress, bar, len(truth))
+            progress.update(bar, total=None, description="Labels arrive, and the flow runs again")
+            (folder / "labels.parquet.later").rename(folder / "labels.parquet")
+            labelled = story.run_flow(config, progress, bar, 0)
         finally:
             config.write_text(_CONFIG, encoding="utf-8")  # the stand-in ends with the demo
     story.tell(found, truth, messages)
+    story.tell_of_labels(labelled)
     store = shlex.quote(f"sqlite:///{folder / 'mlflow.db'}")
     story.say_next(store, shlex.quote(os.path.relpath(config)))
     return 0

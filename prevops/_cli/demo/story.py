@@ -25,7 +25,7 @@ def run_flow(config: Path, progress: Progress, bar: TaskID, batches: int) -> pd.
     finished = threading.Event()
 
     def follow() -> None:
-        while not finished.wait(0.2):
+        while batches and not finished.wait(0.2):
             done = len(list(config.parent.glob("rescaled/*.parquet")))
             doing = "Running the Prefect flow" if done < batches else "Alerting and drawing reports"
             progress.update(bar, completed=done, total=batches * 1.2, description=doing)
@@ -42,11 +42,12 @@ def run_flow(config: Path, progress: Progress, bar: TaskID, batches: int) -> pd.
 
 def tell(found: pd.DataFrame, truth: Mapping[str, float], sent: Sequence[dict[str, Any]]) -> None:
     whole = found[found["segment"].isna()]
-    table = new_table("batch", "true", "raw flagged", "adjusted (95% interval)", "status", "")
+    table = new_table(
+        "batch", "true", "flagged share", "adjusted prevalence (95% interval)", "status", ""
+    )
     for row in whole.itertuples():
         adjusted = f"{row.prevalence:.1%} ({row.low:.1%} to {row.high:.1%})"
         notes = ["ALERT"] if row.alerted else []
-        notes += [f"audited {percent(row.audited)}"] if pd.notna(row.audited) else []
         status = Text(row.status, STYLES.get(row.status, "dim"))
         shares = percent(truth[row.batch]), percent(row.apparent)
         table.add_row(row.batch, *shares, adjusted, status, ", ".join(notes))
@@ -57,8 +58,8 @@ def tell(found: pd.DataFrame, truth: Mapping[str, float], sent: Sequence[dict[st
     say(
         [
             "",
-            f"Fraud in {ATTACKED} rose on {list(truth)[CHANGE_DAY]}. On average the raw flagged "
-            f"share is off by {raw:.1f} points, and the adjusted rate by {adjusted:.2f}.",
+            f"Fraud in {ATTACKED} rose on {list(truth)[CHANGE_DAY]}. On average the flagged "
+            f"share is off by {raw:.1f} points, and the adjusted prevalence by {adjusted:.2f}.",
             "",
         ]
     )
@@ -69,6 +70,21 @@ def tell(found: pd.DataFrame, truth: Mapping[str, float], sent: Sequence[dict[st
         screen.print(Panel(body, title="Slack", width=min(screen.width, 100)))
         links += re.findall(r"<(\S+)\|", str(message["blocks"][-1]))[:1]
     say(["", "The alert links to this chart in MLflow:", *links])
+
+
+def tell_of_labels(found: pd.DataFrame) -> None:
+    whole = found[found["segment"].isna()]
+    error = (whole["first_prevalence"] - whole["prevalence"]).abs().mean() * 100
+    held = whole["prevalence"].between(whole["first_low"], whole["first_high"]).sum()
+    say(
+        [
+            "",
+            f"Later, the labels of the first {len(whole)} days arrived in one file. The first "
+            f"estimates had been off by {error:.2f} points on average, and {held} of their "
+            "intervals held the truth. The overview's chart shows both, and later batches "
+            "learn from them.",
+        ]
+    )
 
 
 def _lines(blocks: Sequence[dict[str, Any]]) -> Iterator[str]:

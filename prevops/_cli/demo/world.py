@@ -14,7 +14,7 @@ from prevops._models import artifact_folder, connect, log_validation
 NAME = "card-fraud"
 FIRST_DAY, DAYS, ROWS = date(2026, 3, 1), 45, 20_000
 CHANGE_DAY, ATTACKED = 35, "BR"
-AUDITED_DAYS, AUDIT_ROWS = (20, 40), 600
+LABELLED_DAYS = 20  # the first so many days are old enough for their labels to be in
 _COUNTRIES = {"US": 0.4, "DE": 0.25, "BR": 0.2, "JP": 0.15}  # shares of the rows
 _NORMAL_RATE, _ATTACK_RATE = 0.03, 0.12
 _FEATURES = ["log_amount", "velocity", "distance"]
@@ -55,10 +55,9 @@ def register_model(folder: Path, model: LogisticRegression) -> None:
 
 
 def write_batches(folder: Path, model: LogisticRegression) -> dict[str, float]:
-    """Returns each batch's true rate, which the monitor never sees."""
-    for name in ("scored", "labels"):
-        (folder / name).mkdir()
-    truth = {}
+    """Returns each batch's true rate, which the monitor sees only where labels arrive."""
+    (folder / "scored").mkdir()
+    truth, labels = {}, []
     for day in range(DAYS):
         batch = str(FIRST_DAY + timedelta(days=day))
         payments = _payments(day, ROWS, attack=day >= CHANGE_DAY)
@@ -66,9 +65,8 @@ def write_batches(folder: Path, model: LogisticRegression) -> dict[str, float]:
         payments["fraud_score"] = model.predict_proba(payments[_FEATURES])[:, 1]
         scored = payments[["id", "country", "amount", "fraud_score"]]
         scored.to_parquet(folder / "scored" / f"{batch}.parquet", index=False)
-        if day in AUDITED_DAYS:
-            sample = payments.sample(AUDIT_ROWS, random_state=day)
-            labels = sample[["id"]].assign(label=sample["fraud"].astype(int))
-            labels.to_csv(folder / "labels" / f"{batch}.csv", index=False)
+        if day < LABELLED_DAYS:
+            labels.append(payments[["id"]].assign(label=payments["fraud"].astype(int)))
         truth[batch] = float(payments["fraud"].mean())
+    pd.concat(labels).to_parquet(folder / "labels.parquet.later", index=False)
     return truth
