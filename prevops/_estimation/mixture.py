@@ -14,7 +14,7 @@ from prevops._estimation.conditionals import ClassConditionals
 MAX_CELLS = 20
 BROAD_CELLS = 5
 _SLIDE = STEPS  # in bins: one doubling of the odds
-_QUANTILES = (0.2, 0.4, 0.6, 0.8, 0.95)
+_QUANTILES = (0.05, 0.2, 0.4, 0.6, 0.8, 0.95)
 _GRID = np.linspace(0, 1, 11)
 
 

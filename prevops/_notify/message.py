@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from prevops._alerts import Kind, Notification
 from prevops._config import Config
 from prevops._labels import Key
-from prevops._reports import causes, error_rates, facts, headline, lead_row, standing, warnings
+from prevops._reports import causes, error_rates, facts, headline, lead_row, percent, warnings
 from prevops._store import Record
 
 MAX_LISTED = 10
@@ -121,8 +121,12 @@ def compose(
     doubts = [
         w for w in dict.fromkeys((*row.warnings, *warnings(record))) if w != record.not_rescaled
     ]
-    if latest and latest.batch != record.batch:
-        doubts.append(f"Latest batch: {standing(latest)}.")
+    newer = latest.result.rows if latest and latest.result and latest.batch != record.batch else ()
+    for now in (other for other in newer if other.key == row.key):
+        assert latest
+        doubts.append(
+            f"Latest batch: {latest.batch} is at {percent(now.best.prevalence)}, {now.status}."
+        )
     found = error_rates(record) if lead.kind == "rates" else causes(result)
     if result.whole.fit_worse:
         found.append(_WORSE_FIT)

@@ -82,7 +82,7 @@ REFUSED = {
     r"scores\[0\] is -inf, outside": lambda: rescale([-np.inf], base_rate=0.5, new_rate=0.1),
     r"scores\[1\] is missing": lambda: estimate([0.1, None], COUNTS),
     r"scores\[0\] is missing": lambda: estimate(np.ma.array([0.1, 0.2], mask=[1, 0]), COUNTS),
-    r"scores\[0\] is 'high'": lambda: estimate(["high"], COUNTS),
+    "scores holds only 'high'": lambda: estimate(["high"], COUNTS),
     r"scores\[0\] is \[0.1\]": lambda: estimate([[0.1], [0.2, 0.3]], COUNTS),
     r"scores has dtype datetime64": lambda: estimate(np.array([0], "datetime64[ns]"), COUNTS),
     r"shape \(3, 2\).*\[:, 1\]": lambda: estimate(np.full((3, 2), 0.5), COUNTS),

@@ -1,6 +1,8 @@
 """Scores whose true classes are known."""
 
 import numpy as np
+import pandas as pd
+from scipy.special import softmax
 
 from prevops import Validation
 from prevops._estimation.calibration import sigmoid
@@ -24,3 +26,17 @@ def labelled(rng, rows, rate, shape="calibrated"):
 
 def validated(rng, rows=2000, shape="calibrated", rate=0.3, **options):
     return Validation.from_scores(*labelled(rng, rows, rate, shape), **options)
+
+
+CLASSES = ["theft", "burglary", "robbery", "violence"]
+
+
+def classified(rng, rows, rates, names=CLASSES, separation=2.0):
+    """True classes, and scores that are calibrated for even rates."""
+    labels = rng.choice(len(names), rows, p=rates)
+    logits = separation * (
+        rng.normal(size=(rows, len(names))) + separation * np.eye(len(names))[labels]
+    )
+    return pd.Series(np.array(names, dtype=object)[labels]), pd.DataFrame(
+        softmax(logits, axis=1), columns=names
+    )

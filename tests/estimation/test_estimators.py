@@ -134,11 +134,11 @@ def test_a_random_labelled_sample_gives_an_audited_estimate():
     assert estimate(scores, validation, labels=labels, method="efficient").method == "efficient"
 
 
-def test_labels_of_flagged_rows_only_are_not_used():
+def test_labels_of_the_highest_scores_only_are_not_used():
     rng = np.random.default_rng(10)
     validation = validated(rng)
     truth, scores = labelled(rng, 2000, 0.2)
-    labels = np.where(scores >= 0.5, truth, np.nan)
+    labels = np.where(scores >= 0.8, truth, np.nan)
     result = estimate(scores, validation, labels=labels)
     assert result.prevalence == estimate(scores, validation).prevalence
     assert result.warnings[-1].startswith("The labels were not used.")

@@ -33,7 +33,7 @@ def test_a_change_of_rate_alone_is_seldom_flagged(shape, validation_rows, rows):
         validation = validated(rng, validation_rows, shape, base_rate=0.5)
         fits += [fit_of(labelled(rng, rows, p, shape)[1], validation) for p in (0, 0.05, 0.8)]
     assert np.mean([fit.fits is not True for fit in fits]) <= 0.025
-    assert not any(fit.gross for fit in fits)
+    assert not any(fit.large for fit in fits)
 
 
 def test_a_shift_of_half_a_logit_is_caught_and_not_taken_for_the_other_class():
@@ -61,9 +61,9 @@ def test_the_other_class_s_probabilities_are_recognised():
     assert any("other class" in note for note in estimate(1 - scores[2000:], validation).warnings)
 
 
-def test_a_model_stuck_on_one_score_is_a_gross_misfit():
+def test_a_model_stuck_on_one_score_is_a_large_misfit():
     validation = validated(np.random.default_rng(4))
-    assert fit_of(np.full(1000, 0.3), validation) == Fit(False, gross=True)
+    assert fit_of(np.full(1000, 0.3), validation) == Fit(False, large=True)
     assert "cannot be trusted" in estimate([0.3] * 1000, validation).warnings[0]
 
 

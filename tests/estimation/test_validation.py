@@ -42,8 +42,8 @@ def test_validation_survives_json_and_pickle(validation):
     stored = json.loads(json.dumps(validation.to_dict(), allow_nan=False))
     for copy in (Validation.from_dict(stored), pickle.loads(pickle.dumps(validation))):
         assert (copy, copy.digest, hash(copy)) == (validation, validation.digest, hash(validation))
-    with pytest.raises(PrevopsError, match=r"format 2.*Upgrade"):
-        Validation.from_dict(stored | {"format": 2})
+    with pytest.raises(PrevopsError, match=r"format 3.*Upgrade"):
+        Validation.from_dict(stored | {"format": 3})
 
 
 def test_the_digest_follows_what_estimates_depend_on():

@@ -147,7 +147,7 @@ def test_workbook_cells_are_text_and_come_back_as_they_were(tmp_path):
 
 
 def test_formulas_in_csv_are_neutralised_and_that_is_undone(tmp_path):
-    desk = Desk(tmp_path, AWKWARD, show=["note"])
+    desk = Desk(tmp_path, AWKWARD, show=["note"], mature_after="0s")
     lines = desk.draw()
     assert {row[0] for row in lines} - set(AWKWARD) == {"'=1+1", "'@a"}
     assert {row[1] for row in lines} == {"'=cmd()"}
@@ -251,8 +251,8 @@ def test_labels_of_rows_without_a_score_are_left_out(desk):
     assert "without a score" in audit.estimate.warnings[0]
 
 
-def test_reviews_of_flagged_rows_are_a_problem(desk):
-    flagged = desk.rows[desk.rows.score >= 0.5]
+def test_reviews_of_some_flagged_rows_are_a_problem(desk):
+    flagged = desk.rows[desk.rows.score >= 0.8]
     audit = desk.measure(zip(flagged.id, flagged.truth, strict=True))
     assert audit.estimate is None
     assert "not a random sample" in audit.problem
@@ -295,13 +295,18 @@ def test_bad_settings_are_refused(desk, tmp_path):
         Desk(tmp_path, show=["Score"]).draw()
 
 
-def test_stamps_follow_the_file_and_the_settings(desk):
-    labels = desk.config.labels
-    assert label_etags(labels) == {}
+def test_etags_follow_the_file_and_the_settings(desk):
+    def etags(**keys):
+        config = desk.config.model_copy(
+            update={"labels": desk.config.labels.model_copy(update=keys)}
+        )
+        return label_etags(monitor_on(config, MemoryStore(), None), [])[0]
+
+    assert etags() == {}
     desk.draw()
     Path(desk.sheet.parent, f"~${desk.sheet.name}").touch()
-    empty = label_etags(labels)
+    empty = etags()
     assert list(empty) == [NAME]
-    assert label_etags(labels) == empty != label_etags(labels.model_copy(update={"id": "key"}))
+    assert etags() == empty != etags(id="key")
     desk.measure(desk.answers())
-    assert label_etags(labels) != empty
+    assert etags() != empty

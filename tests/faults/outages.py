@@ -1,6 +1,7 @@
 """A proxy in front of the tests' MLflow server that fails as servers do."""
 
 import contextlib
+import json
 import random
 import threading
 from http.client import HTTPConnection
@@ -14,6 +15,7 @@ class Outages:
     def __init__(self, url):
         self.url = url
         self.calm = self.length = self.failed = 0
+        self.limits = None  # what a managed MLflow would refuse
         self.refuse = None  # a status for every write
         self.chance = random.Random(0)
 
@@ -38,6 +40,13 @@ def unreliable(server):
             status, content = 503, b"down"
             if outages.refuse and self.command != "GET" and "search" not in self.path:
                 status, content = outages.refuse, b"no"
+            elif outages.limits and (refusal := outages.limits(self.command, self.path, body)):
+                status, content = (
+                    400,
+                    json.dumps(
+                        {"error_code": "INVALID_PARAMETER_VALUE", "message": refusal}
+                    ).encode(),
+                )
             elif fault != "answer 503":
                 with contextlib.closing(HTTPConnection(urlsplit(server).netloc)) as upstream:
                     upstream.request(self.command, self.path, body, dict(self.headers))

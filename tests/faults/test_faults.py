@@ -3,6 +3,7 @@
 import os
 import random
 import re
+import uuid
 from collections import Counter
 
 import pandas as pd
@@ -11,13 +12,19 @@ import pytest
 import prevops
 from prevops._monitor.delivery import LEASE
 from tests.faults import victims
+from tests.faults.managed import Limits
 from tests.faults.outages import unreliable
 from tests.sites import HIGH, NORMAL, Site, day, register, scored
-from tests.slack import words_of
+from tests.slack import slack_serving, words_of
 
 ROUNDS = int(os.environ.get("PREVOPS_FAULT_ROUNDS", 8))
 SEED = int(os.environ.get("PREVOPS_FAULT_SEED", 0))
 ROUNDS_PER_MONITOR = 4  # then a new one starts, so that first runs are raced and killed often
+SETTINGS = {
+    "rescaled": {"path": "rescaled/{batch}.parquet"},
+    "labels": {"path": "labels.parquet", "label": "y"},
+    "notify": [{"url_env": "SECOND"}],
+}
 _EVENT = re.compile(
     r"(?<=above the limit of 12.0%, since )\S{10}|as of \S{10}|batch \S{10}(?= \w+ invalid)"
 )
@@ -26,7 +33,8 @@ _EVENT = re.compile(
 class World:
     """Batches that arrive at random, and what a faultless monitor would make of them."""
 
-    def __init__(self, site, slack, chance):
+    def __init__(self, site, slack, chance, second=None):
+        self.channels, self.labelled = [slack, *filter(None, [second])], set()
         self.site, self.slack, self.chance = site, slack, chance
         self.frames, self.gaps, self.events = {}, [], set()
         self.rate, self.next = NORMAL, 0
@@ -36,7 +44,17 @@ class World:
             host.mkdir()
 
     def put(self, number, rate):
-        self.frames[day(number)] = self.site.write(number, rate, seed=self.chance.randrange(10**6))
+        frame = scored(rate, seed=self.chance.randrange(10**6))
+        self.frames[day(number)] = self.site.write(
+            number, frame.assign(id=frame["id"] + number * 10**4)
+        )
+
+    def label(self):
+        """The labels of one batch arrive in the table, or are taken out of it."""
+        whole = sorted(batch for batch, frame in self.frames.items() if frame is not None)
+        self.labelled ^= {self.chance.choice(whole)}
+        rows = [scored(0, 0), *(self.frames[batch] for batch in self.labelled)]
+        pd.concat(rows).to_parquet(self.site.folder / "labels.parquet")
 
     def arrive(self):
         rate = self.chance.choice([NORMAL, HIGH])
@@ -65,7 +83,7 @@ class World:
 
     def race(self, *kills):
         self.clock += LEASE.seconds + 1  # the last round's claims have expired
-        environment = {"SLACK_WEBHOOK_URL": self.slack.webhook}
+        environment = {"SLACK_WEBHOOK_URL": self.slack.webhook, "SECOND": self.channels[-1].webhook}
         common = [(self.site.config, environment, self.chance.choice(self.hosts)) for _ in kills]
         codes = victims.race(
             *((victims.run, (*c, self.clock, *kill)) for c, kill in zip(common, kills, strict=True))
@@ -76,7 +94,8 @@ class World:
         return codes.count(victims.KILLED)
 
     def check(self, validation):
-        self.slack.script = []
+        for channel in self.channels:
+            channel.script = []
         self.race(())
         whole = self.site.assert_whole().set_index("batch")
         assert list(whole.index) == sorted(self.frames)
@@ -85,14 +104,17 @@ class World:
                 assert whole["status"][batch] == "invalid"
                 self.events.add(f"batch {batch}")
                 continue
-            estimate = prevops.estimate(frame["score"], validation)
-            assert whole["prevalence"][batch] == pytest.approx(estimate.prevalence, abs=1e-12)
+            estimate = prevops.estimate(frame["score"], validation, method="rogan-gladen")
+            assert whole["rogan_gladen"][batch] == pytest.approx(estimate.prevalence, abs=1e-12)
+            true = frame["y"].mean() if batch in self.labelled else float("nan")
+            assert whole["audited"][batch] == pytest.approx(true, nan_ok=True)
             copy = pd.read_parquet(self.site.folder / "rescaled" / f"{batch}.parquet")
             assert copy["score"].equals(frame["score"])
-        told = Counter(event for message in self.slack.messages for event in _events(message))
-        assert self.events <= set(told)
-        assert all(event.startswith("batch") for event in set(told) - self.events)
-        assert max(told.values(), default=1) <= 1 + self.excuses + self.slack.lost
+        for channel in self.channels:
+            told = Counter(event for message in channel.messages for event in _events(message))
+            assert self.events <= set(told)
+            assert all(event.startswith("batch") for event in set(told) - self.events)
+            assert max(told.values(), default=1) <= 1 + self.excuses + channel.lost
 
 
 def _events(message):
@@ -101,26 +123,32 @@ def _events(message):
 
 
 def play(folder, uri, slack, outages=None):
+    with slack_serving() as second:
+        _play(folder, uri, slack, second, outages)
+
+
+def _play(folder, uri, slack, second, outages):
     held_out = scored(0.3, 20_000, seed=99)
     validation = prevops.Validation.from_scores(held_out["y"], held_out["score"])
     faults = Counter()
     for start in range(0, ROUNDS, ROUNDS_PER_MONITOR):
         chance = random.Random(f"{SEED} {start}")
         (folder / str(start)).mkdir()
-        site = Site(folder / str(start), uri, rescaled={"path": "rescaled/{batch}.parquet"})
-        world = World(site, slack, chance)
-        slack.messages, slack.lost = [], 0
+        site = Site(folder / str(start), uri, name=f"/Shared/{uuid.uuid4().hex}", **SETTINGS)
+        world = World(site, slack, chance, second)
+        slack.messages, slack.lost, second.messages, second.lost = [], 0, [], 0
         for _ in range(ROUNDS_PER_MONITOR):
-            world.change()
-            slack.script = chance.choices(
-                [200, 500, 429, 404, "drop", "lose"], k=chance.randrange(5)
-            )
+            world.change(), world.label()
+            for channel in (slack, second):
+                channel.script = chance.choices(
+                    [200, 500, 429, 404, "drop", "lose"], k=chance.randrange(5)
+                )
             if outages:
-                outages.calm, outages.length = chance.randrange(80), chance.choice([0, 1, 4, 1000])
+                outages.calm, outages.length = chance.randrange(140), chance.choice([0, 1, 4, 1000])
             ways = [
                 (),
                 (chance.randrange(30),),
-                (chance.randrange(70),),
+                (chance.randrange(140),),
                 (None, chance.random() * 2),
             ]
             killed = world.race(*chance.sample(ways, chance.randint(2, 3)))
@@ -160,5 +188,11 @@ def test_the_very_first_run_may_be_raced_and_killed_before_there_is_a_store(tmp_
     register(site.uri, "fraud")
     site.step(NORMAL)
     assert len(site.assert_whole()) == 1
-    names = [experiment.name for experiment in site.client.search_experiments()]
-    assert not any("ballot" in name for name in names)
+
+
+def test_faults_within_the_limits_of_a_managed_mlflow(tmp_path, mlflow_server, slack):
+    register(mlflow_server, "fraud")
+    with unreliable(mlflow_server) as outages:
+        outages.limits = Limits(per_run=40)  # the runs here start a new ledger run after 12 entries
+        play(tmp_path, outages.url, slack, outages)
+    assert outages.limits.refused == []

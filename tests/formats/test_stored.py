@@ -60,9 +60,10 @@ def test_the_history_reads_as_it_did():
     assert state.accept and state.mute and state.alerts.drifting and not state.pending
 
 
-def test_the_monitor_goes_on_from_a_stored_baseline(site, slack):
+def restored(site):
+    """Put the sample into the site's MLflow, as its monitor."""
     stored, client = sample(), site.client
-    experiment = client.create_experiment(site.settings["name"])
+    experiment = client.create_experiment(site.settings["name"], (site.folder / "runs").as_uri())
     ledger = client.create_run(experiment, tags={"prevops.role": "ledger"}).info.run_id
     client.set_experiment_tag(experiment, "prevops.ledger", ledger)
     entries = json.dumps(stored["ledger"])
@@ -73,6 +74,11 @@ def test_the_monitor_goes_on_from_a_stored_baseline(site, slack):
     client.log_batch(ledger, params=[Param(*pair) for pair in json.loads(entries).items()])
 
     site.configure(drift={"baseline_batches": 8}, alerts={"remind_every": "9999w"})
+    return stored
+
+
+def test_the_monitor_goes_on_from_a_stored_baseline(site, slack):
+    stored = restored(site)
     site.write(20, scored(stored["normal"]))
     (row,) = site.run().itertuples()
     assert (row.batch, row.status) == (day(20), "stable")

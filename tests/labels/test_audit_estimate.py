@@ -175,7 +175,7 @@ def mostly_flagged(rng, scores, truth):
 @pytest.mark.parametrize(
     ("choose", "message"),
     [
-        (lambda rng, s, y: np.flatnonzero(s >= 0.5), "are on flagged rows"),
+        (lambda rng, s, y: np.flatnonzero(s >= 0.5)[::2], "are on flagged rows"),
         (lambda rng, s, y: rng.permutation(np.flatnonzero(s >= 0.5))[:12], "all 12 are"),
         (lambda rng, s, y: rng.permutation(np.flatnonzero(s < 0.5))[:100], "on unflagged rows"),
         (lambda rng, s, y: np.argsort(-s)[:2000], "not a random sample"),
@@ -214,7 +214,7 @@ def test_estimate_takes_both_kinds_of_sample(sampler):
 
 def test_estimate_refuses_chosen_labels_or_does_without_them():
     scores, truth = scored(np.random.default_rng(12), 4000, 0.1)
-    labels, validation = np.where(scores >= 0.5, truth, np.nan), VALIDATION
+    labels, validation = np.where(scores >= 0.8, truth, np.nan), VALIDATION
     with pytest.raises(prevops.PrevopsError, match="not a random sample"):
         prevops.estimate(scores, validation, labels=labels, method="audited")
     estimate = prevops.estimate(scores, validation, labels=labels)

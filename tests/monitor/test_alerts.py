@@ -35,7 +35,7 @@ def test_one_message_when_drift_starts_and_one_when_it_ends(site, slack):
     for share in (row.prevalence, row.low, row.high, row.apparent):
         assert f"{share:.1%}" in words_of(start)
     assert "fraud v1" in words_of(start) and "at most 12.0%" in words_of(start)
-    assert site.runs("timeline")[0].info.run_id in words_of(start)
+    assert site.runs("message")[-1].info.run_id in words_of(start)
     assert "back to normal" in end["text"] and day(3) in end["text"]
     assert list(site.history()["alerted"]) == [False, True, False, False, False]
 
@@ -73,7 +73,7 @@ def test_a_failed_fit_is_a_different_message(site, slack):
     for _ in range(3):
         site.step(frame.assign(score=frame["score"] ** 0.3))
     (text,) = slack.texts
-    assert "no longer fit" in text and "cannot be trusted" in text
+    assert "fit validation worse than before" in text
 
 
 def test_reminders_come_at_their_interval(site, slack, wait):
@@ -104,7 +104,7 @@ def test_mute_holds_an_alert_until_it_ends(site, slack, wait):
     command(site, "mute", "--for", "1d", "--note", "migration")
     site.step(HIGH)
     assert not slack.messages
-    assert "(migration)" in site.runs("timeline")[0].data.tags["mlflow.note.content"]
+    assert "(migration)" in site.experiment.tags["mlflow.note.content"]
     wait(hours=25)
     site.run()
     assert len(slack.messages) == 1
@@ -263,13 +263,13 @@ def test_a_stray_file_does_not_become_the_newest_batch(site, slack, caplog):
 def test_with_counts_only_a_misfit_ends_and_accept_stops_its_reminders(site, slack, wait):
     register(site.uri, "counted", metrics={"tp": 933, "fn": 67, "tn": 9330, "fp": 670})
     site.configure(model={"uri": "models:/counted/1"}, drift={"limits": [None, 0.9]})
-    impossible = scored(NORMAL).assign(score=0.1)
-    site.step(impossible, impossible)
-    command(site, "accept"), wait(days=4), site.step(impossible)
-    assert ["no longer fit" in text for text in slack.texts] == [True]
+    impossible = scored(NORMAL).assign(score=lambda rows: rows["score"] / 3)
     site.configure(drift={"limits": [None, 0.9], "baseline_batches": 0})
+    site.step(NORMAL, impossible, impossible)
+    command(site, "accept"), wait(days=4), site.step(impossible)
+    assert ["worse than before" in text for text in slack.texts] == [True]
     site.step(*[NORMAL] * 7)
-    assert "fit validation again" in slack.texts[1]
+    assert len(slack.texts) == 2 and "fit validation as before" in slack.texts[1]
 
 
 @pytest.fixture

@@ -31,7 +31,7 @@ def test_labels_that_come_days_later_correct_a_batch_that_does_not_fit(audited, 
     site.write(0, batch.assign(score=expit(logit(batch["score"]) + 4)))
     first = site.run().iloc[0]
     assert not first["fits"]
-    assert first["low"] > 0.05
+    assert first["prevalence"] > 0.1
 
     assert main(["audit", config, "--size", "400"]) == 0
     said = capsys.readouterr().out
@@ -45,7 +45,8 @@ def test_labels_that_come_days_later_correct_a_batch_that_does_not_fit(audited, 
     row = site.history().iloc[0]
     assert row["method"] == "audited"
     assert row["low"] < 0.05 < row["high"] < 0.1
-    assert [point.value for point in site.line("audited_prevalence")] == [row["prevalence"]]
+    assert [point.value for point in site.line("audited_prevalence")] == [row["audited"]]
+    assert row["first_prevalence"] == first["prevalence"]
     assert sum("error rates have moved" in text for text in slack.texts) == 1
     assert site.run().empty
 
@@ -59,7 +60,7 @@ def test_chosen_labels_are_reported_once_and_full_ones_give_the_true_rate(audite
     site, batch = audited, audited.write(0, 0.05)
     labels = batch.rename(columns={"y": "label"})
     sheet(site).parent.mkdir()
-    labels[labels["score"] >= 0.5].to_excel(sheet(site), index=False)
+    labels[labels["score"] >= 0.9].to_excel(sheet(site), index=False)
     row = site.run().iloc[0]
     site.run()
     assert pd.isna(row["audited"])

@@ -34,7 +34,7 @@ def test_a_run_records_each_batch_oldest_first_with_its_metrics(site):
     assert metrics["rescaled_score_mean"] == pytest.approx(copy["rescaled_score"].mean())
     assert metrics["rogan_gladen_prevalence"] == pytest.approx(0.08, abs=0.02)
     assert (metrics["rows"], metrics["drift"]) == (2000, 0)
-    assert site.line()[1].timestamp == datetime(2026, 3, 2, tzinfo=UTC).timestamp() * 1000
+    assert site.line()[1].timestamp == datetime(2026, 3, 2, 12, tzinfo=UTC).timestamp() * 1000
 
 
 def test_running_again_changes_nothing(site):
@@ -225,7 +225,7 @@ def test_a_monitor_can_share_its_experiment_with_other_runs(site):
     site.assert_whole()
     assert site.client.get_run(other.info.run_id).info.status == "RUNNING"
     first = site.client.search_runs([site.experiment.experiment_id])[0]
-    assert first.data.tags["prevops.role"] == "timeline"
+    assert first.data.tags["prevops.role"] == "overview"
 
 
 @pytest.mark.parametrize("change", [{"segments": ["new"]}, {"source": {"score": "new"}}])

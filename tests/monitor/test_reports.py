@@ -1,25 +1,28 @@
 """Which batches get an Evidently report, and that few are kept."""
 
+from pathlib import Path
+
 from tests.sites import HIGH, NORMAL, day
 
 
-def test_reports_are_kept_for_the_latest_batch_and_the_latest_alerts(site, monkeypatch):
+def test_each_alert_has_a_report_and_an_old_one_leaves_a_note(site, monkeypatch, wait):
     def report(record, validation, current, baseline, features, raw_rows):
         made.append((record.batch, len(current), len(baseline)))
-        return "<html>"
+        return f"report of {record.batch}"
 
-    def holding():
-        return sorted(r.info.run_name for r in site.runs("batch") if list_artifacts(r.info.run_id))
+    def pages(role):
+        folders = [run.info.artifact_uri.removeprefix("file://") for run in site.runs(role)]
+        return [Path(folder, "report.html").read_text() for folder in folders]
 
-    made, list_artifacts = [], site.client.list_artifacts
+    made = []
     monkeypatch.setattr("prevops._reports.report.evidently_report", report)
-    site.configure(report={"keep": 3, "features": ["id"]})
-    site.step(NORMAL, HIGH, NORMAL, rows=12_000)
-    assert made == [(day(2), 10_000, 10_000), (day(1), 10_000, 10_000)]
-    site.step(NORMAL)
-    assert holding() == [day(1), day(3)]
-    site.step(HIGH, NORMAL, HIGH, NORMAL)
-    assert holding() == [day(4), day(6), day(7)]
-    replaced = site.runs("batch")[0].info.run_id
-    site.write(7, 0.06), site.run()
-    assert holding() == [day(4), day(6), day(7)] and not list_artifacts(replaced)
+    site.configure(report={"keep": 1, "features": ["id"]})
+    site.step(NORMAL, HIGH, rows=12_000)
+    assert made == [(day(1), 10_000, 10_000)]
+    site.step(HIGH, rows=12_000)
+    assert pages("message") == pages("overview") == [f"report of {day(1)}"]
+    wait(days=1), site.step(HIGH, rows=12_000)
+    assert pages("overview") == [f"report of {day(3)}"]
+    wait(hours=1), site.step(NORMAL, rows=12_000)
+    newer, older = pages("message")
+    assert newer == f"report of {day(4)}" and "removed to save space" in older

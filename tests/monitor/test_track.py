@@ -137,9 +137,9 @@ def test_it_judges_as_the_monitor_does():
         ({"day": ["a", " "], "score": 0.1}, {}, r"frame\['day'\]\[1\] is empty"),
         ({"day": ["01/02/2024"], "score": [0.1]}, {}, "pandas.to_datetime"),
         ({"day": 1, "score": [0.1, 12.5]}, {}, "is 12.5, outside"),
-        ({"day": 1, "score": ["high"]}, {}, "is 'high'"),
+        ({"day": 1, "score": ["0.5x"]}, {}, "is '0.5x'"),
         ({"day": 1, "score": [0.1], "n": -1}, {"count": "n"}, "whole numbers"),
-        ({"day": pd.date_range("2024", periods=2000, freq="s"), "score": 0.1}, {}, "floor"),
+        ({"day": pd.date_range("2024", periods=2000, freq="s"), "score": 0.1}, {}, "period"),
     ],
 )
 def test_bad_input_is_refused(columns, options, message):

@@ -87,7 +87,7 @@ def test_names_stay_text_and_stand_in_for_times(drawn):
     [
         ([], "No batch"),
         (["invalid"], "could not be read"),
-        (["learning"], "truly positive"),
+        (["learning"], "adjusted prevalence"),
     ],
 )
 def test_a_new_monitor_has_a_chart(drawn, statuses, said):

@@ -1,0 +1,104 @@
+"""Several classes, estimated together."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import prevops
+from prevops import Validation
+from tests.estimation.simulated import CLASSES, classified
+
+RNG = np.random.default_rng(0)
+VALIDATION = Validation.from_scores(*classified(RNG, 4000, [0.25] * 4))
+
+
+@pytest.mark.parametrize("hard", [False, True])
+def test_rates_add_up_and_intervals_hold(hard):
+    rng, held, errors = np.random.default_rng(1), [], []
+    for _ in range(60):
+        y, scores = classified(rng, 1500, [0.4, 0.3, 0.2, 0.1])
+        matrix = pd.crosstab(y, scores.idxmax(axis=1)).loc[CLASSES, CLASSES]
+        validation = (
+            Validation.from_confusion_matrix(matrix, classes=CLASSES)
+            if hard
+            else Validation.from_scores(y, scores)
+        )
+        rates = rng.dirichlet(np.ones(4))
+        batch = classified(rng, 2000, rates)[1]
+        found = prevops.estimate(batch.idxmax(axis=1) if hard else batch, validation)
+        assert sum(one.prevalence for one in found.values()) == pytest.approx(1)
+        held += [
+            found[name].low <= rate <= found[name].high
+            for name, rate in zip(CLASSES, rates, strict=True)
+        ]
+        errors += [
+            abs(found[name].prevalence - rate) for name, rate in zip(CLASSES, rates, strict=True)
+        ]
+    assert np.mean(held) >= 0.92 and np.mean(errors) < 0.025
+
+
+def test_a_class_that_did_not_change_stays_stable():
+    rates = [[0.5, 0.1, 0.2, 0.2]] * 12 + [[0.3, 0.3, 0.2, 0.2]] * 3
+    frame = pd.concat(
+        classified(RNG, 5000, own)[1].assign(day=day) for day, own in enumerate(rates)
+    )
+    found = prevops.track(
+        pl.from_pandas(frame),
+        VALIDATION,
+        score=dict(zip(CLASSES, CLASSES, strict=True)),
+        baseline_batches=10,
+    )
+    last = found[found["batch"] == 14].set_index("class_name")
+    assert last["status"][CLASSES].tolist() == ["drifted", "drifted", "stable", "stable"]
+    assert found.groupby("batch")["prevalence"].sum().tolist() == pytest.approx([1] * 15)
+
+
+def test_fifty_classes_and_no_more():
+    names = [f"c{n}" for n in range(51)]
+    y, scores = classified(RNG, 10_000, [0.02] * 50, names[:50], separation=4)
+    validation = Validation.from_scores(y, scores)
+    found = prevops.estimate(
+        classified(RNG, 20_000, [0.51] + [0.01] * 49, names[:50], separation=4)[1], validation
+    )
+    assert found["c0"].prevalence == pytest.approx(0.51, abs=0.02)
+    with pytest.raises(prevops.InputError, match="2 to 50"):
+        Validation.from_confusion_matrix(np.eye(51), classes=names)
+
+
+def test_classes_that_cannot_be_told_apart_are_named():
+    matrix = [[450, 450, 100], [450, 450, 100], [50, 50, 900]]
+    found = prevops.estimate(
+        [0, 1, 2],
+        Validation.from_confusion_matrix(matrix, classes=[0, 1, 2]),
+        counts=[2500, 2500, 5000],
+    )
+    assert "cannot tell '0' from '1'" in found[0].warnings[0] and found[0].high - found[0].low > 0.4
+    assert found[2].prevalence == pytest.approx(0.5, abs=0.02) and not found[2].warnings
+
+
+def test_a_sample_of_labels_gives_each_class_its_rate():
+    y, scores = classified(RNG, 5000, [0.7, 0.1, 0.1, 0.1])
+    found = prevops.estimate(scores, VALIDATION, labels=y.where(y.index < 400))
+    assert all(found[name].low < (y == name).mean() < found[name].high for name in CLASSES)
+    assert prevops.estimate(scores, VALIDATION, labels=y)["theft"].prevalence == pytest.approx(
+        (y == "theft").mean()
+    )
+
+
+def test_score_vectors_are_rescaled():
+    scores = classified(RNG, 20_000, [0.7, 0.1, 0.1, 0.1])[1]
+    rescaled = prevops.rescale(
+        scores,
+        base_rate=dict.fromkeys(CLASSES, 0.25),
+        new_rate=prevops.estimate(scores, VALIDATION),
+    )
+    assert rescaled.mean().tolist() == pytest.approx([0.7, 0.1, 0.1, 0.1], abs=0.02)
+
+
+def test_wrong_columns_are_refused():
+    scores = classified(RNG, 100, [0.25] * 4)[1]
+    with pytest.raises(prevops.InputError, match="one column of scores for each class"):
+        prevops.estimate(scores.iloc[:, :3], VALIDATION)
+    with pytest.raises(prevops.InputError, match="add up to"):
+        prevops.estimate(scores / 2, VALIDATION)
