@@ -99,9 +99,8 @@ def after_late_batch(alerts: Alerts, result: DriftResult, known: bool) -> tuple[
 def after_audit(alerts: Alerts, batch: str, moved: bool) -> tuple[Alerts, tuple[Notification, ...]]:
     if not moved:
         return replace(alerts, rates=max(0, alerts.rates - 1)), ()
-    return replace(alerts, rates=PASSING_AUDITS), () if alerts.rates else (
-        Notification("rates", batch),
-    )
+    news = () if alerts.rates else (Notification("rates", batch),)
+    return replace(alerts, rates=PASSING_AUDITS), news
 
 
 def _follow_drift(
@@ -121,16 +120,12 @@ def _follow_drift(
     all_present = len(set(map(_key, named))) == len(set(alerts.drifting) - {_UP, _DOWN})
     back = all_present and all(clearly_back(row, settings) for row in watched)
     # A batch far out on the other side is no return to normal, though it is no drift yet either.
-    is_usual = all(_is_within_expected(row) for row in watched)
+    is_usual = all(row.is_as_expected for row in watched)
     if (back or alerts.calm + step >= CALM_BATCHES) and (
         is_usual or alerts.calm >= 3 * CALM_BATCHES
     ):
         return alerts.without_drift(), "recovery"
     return replace(alerts, calm=alerts.calm + step), None
-
-
-def _is_within_expected(row: SegmentResult) -> bool:
-    return not row.expected or row.expected.low <= row.best.prevalence <= row.expected.high
 
 
 def _widened(drifting: tuple[str, ...], result: DriftResult) -> tuple[str, ...]:

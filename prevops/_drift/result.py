@@ -82,6 +82,10 @@ class SegmentResult:
     fit_worse: bool = False  # it fits validation clearly worse than the baseline did
 
     @property
+    def is_as_expected(self) -> bool:
+        return not self.expected or self.expected.low <= self.best.prevalence <= self.expected.high
+
+    @property
     def key(self) -> Key:
         return self.segment, self.class_name
 

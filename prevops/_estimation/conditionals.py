@@ -37,7 +37,7 @@ class ClassConditionals:
             negative.dense_shares()[bins],
             round(positive.size),
             round(negative.size),
-            positive.weights is not None,
+            round(positive.size + negative.size) < positive.rows + negative.rows,
         )
 
     @cached_property

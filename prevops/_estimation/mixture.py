@@ -66,9 +66,8 @@ def lack_of_fit(histogram: Histogram, classes: ClassConditionals) -> tuple[float
     negative = _shares(classes.bins, classes.negative, edges)
     rate, covariance = _nearest_mix(batch, histogram.size, positive, negative, classes)
     residual = (batch - rate * positive - (1 - rate) * negative)[1:]
-    return float(residual @ np.linalg.solve(covariance, residual)) / (len(edges) - 1), len(
-        edges
-    ) - 1
+    freedom = len(edges) - 1
+    return float(residual @ np.linalg.solve(covariance, residual)) / freedom, freedom
 
 
 def scatter_off_line(histograms: Sequence[Histogram]) -> tuple[float, int]:
@@ -78,7 +77,9 @@ def scatter_off_line(histograms: Sequence[Histogram]) -> tuple[float, int]:
     sizes = np.array([histogram.size for histogram in histograms])
     bins = np.concatenate([histogram.bins for histogram in histograms])
     pooled = np.bincount(bins, np.concatenate([h.shares * h.size for h in histograms]))
-    edges = np.unique(np.searchsorted(pooled.cumsum() / pooled.sum(), _QUANTILES)) + 0.5
+    occupied = np.flatnonzero(pooled)
+    mid_ranks = (pooled.cumsum() - pooled / 2)[occupied] / pooled.sum()
+    edges = occupied[np.flatnonzero(np.diff(np.searchsorted(_QUANTILES, mid_ranks)))] + 0.5
     shares = np.array([_shares(h.bins, h.shares, edges) for h in histograms])
     shares = shares[:, shares.any(axis=0)]
     mean = sizes @ shares / sizes.sum()

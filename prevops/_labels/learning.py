@@ -151,8 +151,10 @@ def _covariances(batches: Sequence[Labelled]) -> tuple[Floats, Floats]:
     covariances = [known + np.outer(misfit, misfit) * (1 + same) / 2]
     unit = np.sqrt(blended * (1 - blended) + usual * (1 - usual) / 10 + 1 / rows)
     slopes = np.c_[adjusted - calibrated, blended - calibrated, calibrated - calibrated.mean()]
-    for autocorrelation, slope in product(_AUTOCORRELATIONS, _SLOPE_SDS):
-        noise = np.outer(unit, unit) * (1 + autocorrelation**lags + _WHITE_NOISE * same)
+    shapes = [1 + rho**lags + _WHITE_NOISE * same for rho in _AUTOCORRELATIONS]
+    constant = 2 + _WHITE_NOISE**2 * same  # as where the label's definition has changed
+    for shape, slope in product([*shapes, constant], _SLOPE_SDS):
+        noise = np.outer(unit, unit) * shape
         explained = known + slope**2 * slopes @ slopes.T
         covariances += [explained + scale**2 * noise for scale in _SCALES]
     priors = np.resize(1 / _SCALES, len(covariances) - 1)

@@ -227,7 +227,14 @@ def causes(result: DriftResult) -> list[str]:
             f"Also {other.subject}: from {percent(other.change.reference)} to "
             f"{percent(other.change.rate)}."
         )
-    return lines
+    # Where one class rises, the others that make room for it need not have drifted themselves.
+    unusual = [
+        f"Also {other.subject}: from {percent(other.expected.rate)} to "
+        f"{percent(other.best.prevalence)} in this batch."
+        for other in result.wholes
+        if other.class_name and other.expected and not other.change and not other.is_as_expected
+    ]
+    return lines + (unusual[:MAX_CAUSES] if row.change else [])
 
 
 def _by_segment(found: Sequence[Cause], change: float) -> list[str]:

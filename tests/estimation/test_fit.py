@@ -64,7 +64,8 @@ def test_the_other_class_s_probabilities_are_recognised():
 def test_a_model_stuck_on_one_score_is_a_large_misfit():
     validation = validated(np.random.default_rng(4))
     assert fit_of(np.full(1000, 0.3), validation) == Fit(False, large=True)
-    assert "cannot be trusted" in estimate([0.3] * 1000, validation).warnings[0]
+    assert "Label shift does not hold" in estimate([0.3] * 1000, validation).warnings[0]
+    assert "may be biased" in estimate([0.3] * 1000, validation, method="efficient").warnings[0]
 
 
 def test_predictions_do_not_pass_for_the_zeros_of_a_forest_that_flags_nothing():

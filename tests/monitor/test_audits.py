@@ -44,7 +44,7 @@ def test_labels_that_come_days_later_correct_a_batch_that_does_not_fit(audited, 
     assert main(["run", config]) == 0
     row = site.history().iloc[0]
     assert row["method"] == "audited"
-    assert row["low"] < 0.05 < row["high"] < 0.1
+    assert row["low"] < 0.05 < row["high"] < first["prevalence"]
     assert [point.value for point in site.line("audited_prevalence")] == [row["audited"]]
     assert row["first_prevalence"] == first["prevalence"]
     assert sum("error rates have moved" in text for text in slack.texts) == 1

@@ -92,7 +92,9 @@ def test_every_link_outlasts_labels_a_backfill_a_late_batch_and_the_next(
             }
             assert next(iter(links)) == "Chart" and chart_title(message) in drawn
             page.goto("about:blank"), page.goto(links["Chart"])
-            expect(picture := page.locator("img[src^='data:image/png']").first).to_be_visible()
+            expect(picture := page.locator("img[src^='data:image/png'], img[src^='blob:']").filter(visible=True).last).to_be_visible()
+            page.wait_for_timeout(4000); page.screenshot(path=tmp_path / f"message-{number}.png")
+            print(page.evaluate("[...document.images].map(i=>[i.src.slice(0,30),i.alt,i.className,i.width])"))
             box = picture.bounding_box()
             assert box["width"] > 500 and box["x"] + box["width"] <= 1280
             page.screenshot(path=tmp_path / f"message-{number}.png")

@@ -1,4 +1,4 @@
-"""The store stays bounded, opens what format 1 wrote, and works on servers with limits or a login."""
+"""The store stays bounded, opens format 1, and works on servers with limits or a login."""
 
 import base64
 import itertools
