@@ -1,7 +1,7 @@
 """The look that the charts share. Nothing here touches pyplot or global settings."""
 
 import io
-import math
+import textwrap
 import warnings
 from typing import Any
 
@@ -31,18 +31,15 @@ def one_line(text: str, width: int) -> str:
 
 
 def canvas(title: str, subtitle: str) -> Axes:
-    figure = Figure(figsize=(10, 5.2), dpi=130, facecolor="white")
-    figure.text(
-        0.02,
-        0.935,
-        one_line(title, 105),
-        size=15 if len(title) < 68 else 10.5,
-        weight="bold",
-        color=INK,
-        **as_text(),
-    )
-    figure.text(0.02, 0.88, one_line(subtitle, 125), size=10, color=MUTED, **as_text())
-    axes = figure.add_axes((0.07, 0.19, 0.9, 0.61), facecolor="white")
+    """Its text is large, since MLflow may show the picture only 500 pixels wide."""
+    figure = Figure(figsize=(7.6, 5.2), dpi=160, facecolor="white")
+    heading = textwrap.fill(one_line(title, 120), 64, break_on_hyphens=False)
+    figure.text(0.02, 0.975, heading, size=12.5, weight="bold", color=INK, va="top", **as_text())
+    below = 0.965 - 0.045 * (1 + heading.count("\n"))
+    subtitle = textwrap.fill(one_line(subtitle, 170), 92, break_on_hyphens=False)
+    figure.text(0.02, below, subtitle, size=10, color=MUTED, va="top", **as_text())
+    top = below - 0.055 - 0.035 * (1 + subtitle.count("\n"))
+    axes = figure.add_axes((0.085, 0.22, 0.895, top - 0.22), facecolor="white")
     axes.spines[["top", "right", "left"]].set_visible(False)
     axes.spines["bottom"].set_color(MUTED)
     axes.tick_params(colors=MUTED, labelsize=9)
@@ -65,8 +62,8 @@ def png(axes: Axes) -> bytes:
             entries.values(),
             entries,
             loc="lower left",
-            bbox_to_anchor=(0.06, 0.005),
-            ncols=len(entries) if len(entries) <= 6 else math.ceil(len(entries) / 2),
+            bbox_to_anchor=(0.02, 0.0),
+            ncols=4,
             frameon=False,
             fontsize=9,
             labelcolor=INK,

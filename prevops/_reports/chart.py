@@ -118,7 +118,7 @@ def _lay_out(axes: Axes, records: Sequence[Record]) -> Floats:
     times = [record.time for record in records]
     if all(times) and len(set(times)) == len(times) > _NAMED_TICKS:
         places = date2num(times)
-        locator = AutoDateLocator(tz=UTC, minticks=4, maxticks=12)
+        locator = AutoDateLocator(tz=UTC, minticks=4, maxticks=9)
         axes.xaxis.set_major_locator(locator)
         axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, UTC, **_DATES))
     else:
@@ -241,7 +241,7 @@ def _draw_changes(axes: Axes, places: Floats, records: Sequence[Record]) -> None
     free_until = right
     for place, note in reversed(changes):
         axes.axvline(place, color=INK, linewidth=0.9, linestyle=":")
-        half_width = 0.0042 * len(note) * (right - left)
+        half_width = 0.0055 * len(note) * (right - left)
         centre = min(max(place, left + half_width), right - half_width)
         if centre + half_width <= free_until + 1e-9:
             above: dict[str, Any] = {"transform": axes.get_xaxis_transform(), "ha": "center"}

@@ -53,7 +53,7 @@ def test_every_event_is_drawn_on_its_day(drawn):
     ]
     picture = chart.prevalence_chart("card-fraud", records, limits=(0.01, 0.1))
 
-    assert Image.open(io.BytesIO(picture)).size == (1300, 676)
+    assert Image.open(io.BytesIO(picture)).size == (1216, 832)
     assert len(picture) < 150_000
     parts = labelled(drawn())
     assert {"95% interval", "Expected range", "Drifted", "Limit"} < set(parts)
