@@ -51,7 +51,7 @@ def delay(stream: Stream, stable: Sequence[DriftResult], change: str, patience: 
 def one_draw(stream: Stream, changes: Sequence[str]) -> dict[str, float]:
     stable = list(stream.judged(lambda _: RATE))
     drifted = np.array([result.drifted for result in stable])
-    learning = [alert for batch, alert in enumerate(drifted[:BASELINE]) if batch != stream.wild]
+    learning = [alert for batch, alert in enumerate(drifted[:BASELINE]) if batch != stream.outlier]
     starts = drifted[BASELINE:] & ~drifted[BASELINE - 1 : -1]
     found = {
         "false": 1000 * drifted[BASELINE:].mean(),
@@ -96,7 +96,7 @@ def by_stream(draws: pd.DataFrame, *, mean: bool) -> Table:
         {
             "Stream": name,
             "False alerts": f"{own['false'].mean():.1f}",
-            "that start a stretch": f"{own['starts'].mean():.1f}",
+            "that start an episode": f"{own['starts'].mean():.1f}",
             "While learning": f"{own['learning'].mean():.1f}",
             "7.5% caught": caught(own["step to 7.5%"]),
             "Median batches": median_delay(own["step to 7.5%"]),
@@ -128,8 +128,8 @@ def early_doubling(population: Population, draws: int) -> Table:
     shapes = {
         "independent": Shape(20_000),
         "independent, counts only": Shape(20_000, counts_only=True),
-        "wobbling": Shape(20_000, wobble=0.1),
-        "wobbling, with a weekly pattern": Shape(20_000, wobble=0.1, weekend=0.35),
+        "varying": Shape(20_000, between_sd=0.1),
+        "varying, with a weekly pattern": Shape(20_000, between_sd=0.1, weekend=0.35),
     }
     rows: Table = []
     for number, (name, shape) in enumerate(shapes.items()):

@@ -1,19 +1,16 @@
-"""What a run costs after years of batches, and what a backfill costs beside a bare loop.
+"""What a run costs: with many monitors, with one new batch, and after years of batches.
 
-    python -m benchmarks.cost [--quick]
-
-Each figure is a whole process, against a SQLite store, so imports and reports are included.
+Each figure is a whole process, against a SQLite store, so imports and charts are included.
 """
 
-import argparse
 import os
-import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from datetime import date, timedelta
+from collections import defaultdict
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import mlflow
@@ -21,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 import prevops
-from prevops._cli.local_prefect import local_server
+from benchmarks.output import is_quick, print_table
 from prevops._models import artifact_folder, connect
 
 CONFIG = """\
@@ -29,26 +26,9 @@ name: cost
 mlflow: {{tracking_uri: "sqlite:///mlflow.db"}}
 model: {{uri: "runs:/{run}"}}
 source: {{path: "scored/{{batch}}.parquet", score: score}}
-rescaled: {{path: "rescaled/{{batch}}.parquet"}}
 """
-BARE_LOOP = """\
-import pathlib, mlflow, pandas as pd
-client = mlflow.MlflowClient("sqlite:///mlflow.db")
-experiment = client.create_experiment("bare")
-pathlib.Path("rescaled").mkdir()
-for file in sorted(pathlib.Path("scored").iterdir()):
-    frame = pd.read_parquet(file)
-    apparent = float((frame.score >= 0.5).mean())
-    rate = min(max((apparent - 0.07) / 0.86, 0.001), 0.999)
-    shifted = frame.score * rate / (1 - rate)
-    frame["rescaled_score"] = shifted / (shifted + 1 - frame.score)
-    frame.to_parquet(pathlib.Path("rescaled", file.name))
-    values = dict(adjusted=rate, low=rate, high=rate, apparent=apparent, rogan_gladen=rate,
-                  rescaled_mean=float(frame.rescaled_score.mean()), rows=len(frame), drift=0)
-    run = client.create_run(experiment, run_name=file.stem).info.run_id
-    client.log_batch(run, [mlflow.entities.Metric(k, v, 1, 0) for k, v in values.items()])
-    client.set_terminated(run)
-"""
+ONE_QUERY = "import mlflow; mlflow.MlflowClient('sqlite:///mlflow.db').search_experiments()"
+MONITORS = 20
 REPEATS = 5
 
 
@@ -60,8 +40,8 @@ def scored(seed: int, rows: int, rate: float = 0.05) -> pd.DataFrame:
 
 
 def add_batch(folder: Path, number: int, rows: int) -> None:
-    day = date(2010, 1, 1) + timedelta(days=number)
-    scored(number, rows).to_parquet(folder / "scored" / f"{day}.parquet")
+    hour = datetime(2020, 1, 1, tzinfo=UTC) + timedelta(hours=number)
+    scored(number, rows).to_parquet(folder / "scored" / f"{hour:%Y-%m-%dT%H}.parquet")
 
 
 def lay_out(folder: Path, batches: int, rows: int) -> Path:
@@ -84,63 +64,46 @@ def seconds(folder: Path, *arguments: str) -> float:
     return time.perf_counter() - start
 
 
-def runs(root: Path, few: int, many: int) -> list[tuple[str, float, float]]:
+def timings(root: Path, few: int, many: int) -> dict[str, float]:
+    """Medians. The jobs take turns, so that a busy moment slows them all alike."""
     folders = {size: lay_out(root / str(size), size, 1000) for size in (few, many)}
+    fleet = lay_out(root / "fleet", few, 1000)
+    (fleet / "monitors").mkdir()
+    for number in range(MONITORS):
+        text = f"extends: ../prevops.yaml\nname: cost-{number}\n"
+        (fleet / "monitors" / f"{number}.yaml").write_text(text)
+    run = ("-m", "prevops", "run")
+    seconds(fleet, *run, "monitors")
     for folder in folders.values():
         seconds(folder, "-m", "prevops", "backfill")
-    idle: dict[int, list[float]] = {few: [], many: []}
-    busy: dict[int, list[float]] = {few: [], many: []}
+        seconds(folder, *run)
+    took = defaultdict(list)
     for repeat in range(REPEATS):
+        took["import"].append(seconds(fleet, "-c", ONE_QUERY))
+        took["fleet"].append(seconds(fleet, *run, "monitors"))
         for size, folder in folders.items():
-            idle[size].append(seconds(folder, "-m", "prevops", "run"))
+            took[f"idle {size}"].append(seconds(folder, *run))
             add_batch(folder, size + repeat, 1000)
-            busy[size].append(seconds(folder, "-m", "prevops", "run"))
-    median = statistics.median
-    return [
-        (f"Run with {what}: {many:,} recorded against {few}", median(took[many]), median(took[few]))
-        for what, took in (("one new batch", busy), ("nothing new", idle))
-    ]
-
-
-def backfills(root: Path, batches: int) -> list[tuple[str, float, float]]:
-    original = lay_out(root / "year", batches, 10_000)
-
-    def timed(*arguments: str) -> float:
-        took = []
-        for _ in range(3):
-            copy = Path(shutil.copytree(original, root / "copy"))
-            took.append(seconds(copy, *arguments))
-            shutil.rmtree(copy)
-        return statistics.median(took)
-
-    bare = timed("-c", BARE_LOOP)
-    what = f"of {batches} batches against the bare loop"
-    flow = "import prevops.flows; prevops.flows.backfill()"
-    with local_server(0, root / "prefect.log", "--no-ui") as (url, wait):
-        wait()
-        os.environ["PREFECT_API_URL"] = url
-        as_flow = timed("-c", flow)
-    return [
-        (f"`prevops backfill` {what}", timed("-m", "prevops", "backfill"), bare),
-        (f"The backfill flow {what}", as_flow, bare),
-    ]
+            took[f"new {size}"].append(seconds(folder, *run))
+    return {name: statistics.median(times) for name, times in took.items()}
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    quick = parser.parse_args().quick
+    few, many = 30, 300 if is_quick(__doc__) else 20_000
+    os.environ["DO_NOT_TRACK"] = "true"
     with tempfile.TemporaryDirectory() as folder:
-        os.environ.update(
-            DO_NOT_TRACK="true", PREFECT_SERVER_ANALYTICS_ENABLED="false", PREFECT_HOME=folder
-        )
-        print("| | Seconds | Against | Ratio |\n|---|---|---|---|")
-        for measure, sizes in (
-            (backfills, (60 if quick else 365,)),
-            (runs, (30, 300 if quick else 5000)),
-        ):
-            for name, took, against in measure(Path(folder), *sizes):
-                print(f"| {name} | {took:.1f} | {against:.1f} | {took / against:.2f} |", flush=True)
+        took = timings(Path(folder), few, many)
+    pairs = {
+        f"{MONITORS} monitors with nothing new, against one": ("fleet", f"idle {few}"),
+        "One new batch, against `import mlflow` and one query": (f"new {few}", "import"),
+        f"One new batch after {many:,}, against after {few}": (f"new {many}", f"new {few}"),
+        f"Nothing new after {many:,}, against after {few}": (f"idle {many}", f"idle {few}"),
+    }
+    rows = (
+        [name, f"{took[own]:.1f}", f"{took[other]:.1f}", f"{took[own] / took[other]:.2f}"]
+        for name, (own, other) in pairs.items()
+    )
+    print_table("Whole processes", ["", "Seconds", "Against", "Ratio"], rows)
 
 
 if __name__ == "__main__":

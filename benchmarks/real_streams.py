@@ -19,9 +19,13 @@ TRIPLED_FROM, WITHIN = 35, 14
 Figures = dict[str, float]
 
 
-def judged(result: pd.DataFrame, live: pd.DataFrame, prefix: str = "", start: int = 0) -> Figures:
+def judged(
+    result: pd.DataFrame, live: pd.DataFrame, prefix: str = "", start: int = 0, weight: str = ""
+) -> Figures:
     """In points. The interval score is the width, plus 40 times any distance by which it misses."""
-    truth = live.groupby("batch")["label"].mean().to_numpy()[start:]
+    masses = live[weight] if weight else 1 + 0 * live["label"]
+    positive, total = (m.groupby(live["batch"]).sum() for m in (masses * live["label"], masses))
+    truth = (positive / total).to_numpy()[start:]
     rate, low, high = (
         result[prefix + name].to_numpy()[start:] for name in ("prevalence", "low", "high")
     )
@@ -57,6 +61,12 @@ def without_labels(held: pd.DataFrame, live: pd.DataFrame) -> Figures:
         "alert without it": rose(result),
         "drifted, %": 100 * (result["status"] == "drifted").mean(),
     }
+    if "weight" in live:
+        by_weight = prevops.Validation.from_scores(
+            held["label"], held["score"], weights=held["weight"]
+        )
+        result = prevops.track(live, by_weight, batch="batch", weight="weight")
+        figures |= {f"by weight: {k}": v for k, v in judged(result, live, weight="weight").items()}
     tn, fp, fn, tp = np.bincount(2 * held["label"] + (held["score"] >= 0.5), minlength=4)
     try:
         counts = prevops.Validation.from_counts(tp=tp, fn=fn, tn=tn, fp=fp)

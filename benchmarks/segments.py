@@ -9,26 +9,26 @@ import numpy as np
 from benchmarks.alerts import DATA, Table, show
 from benchmarks.data import scored
 from benchmarks.output import is_quick
-from benchmarks.streams import BASELINE, RATE, START, Population, Shape, shifted, wobble
+from benchmarks.streams import BASELINE, RATE, START, Population, Shape, noise, shifted
 from prevops._base import BatchSummary, Segment
 from prevops._drift import DriftResult, DriftSettings, ModelSlice, detect, estimate_rows
 from prevops._estimation import Validation
 
-SHAPES = {"independent": Shape(2_000), "each wobbling": Shape(2_000, wobble=0.1)}
+SHAPES = {"independent": Shape(2_000), "each varying": Shape(2_000, between_sd=0.1)}
 MONITORS, LIVE = 3, 100  # with 50 segments
 BASELINES, PATIENCE = 3, 3  # with 20, each of which takes its turn to change
 
 
 class Segmented:
-    """A monitor's equal segments, each with a wobble of its own."""
+    """A monitor's equal segments, each with noise of its own."""
 
     def __init__(self, population: Population, shape: Shape, count: int, seed: int) -> None:
         self.population, self.rows = population, shape.rows
-        self.rng = np.random.default_rng([count, seed, int(100 * shape.wobble)])
+        self.rng = np.random.default_rng([count, seed, int(100 * shape.between_sd)])
         self.validation: Validation = population.validation(self.rng)
         self.segments = [Segment("shop", str(number)) for number in range(count)]
         self.logits = [
-            shape.wobble * wobble(self.rng, BASELINE + LIVE, shape) for _ in range(count)
+            shape.between_sd * noise(self.rng, BASELINE + LIVE, shape) for _ in range(count)
         ]
         self.seconds: list[float] = []
 

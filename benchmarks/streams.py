@@ -25,12 +25,12 @@ class Shape:
     """How a stream varies while nothing changes. Sizes of variation are in logits."""
 
     rows: int
-    wobble: float = 0.0
+    between_sd: float = 0.0
     persistence: float = 0.6
     uneven: bool = False
     weekend: float = 0.0
     heavy_tails: bool = False
-    wild_day: float = 0.0  # added to one batch of the baseline
+    outlying_day: float = 0.0  # added to one batch of the baseline
     daily_cycle: float = 0.0
     step: timedelta = timedelta(days=1)
     missing: float = 0.0  # the share of batches that never come
@@ -41,24 +41,24 @@ class Shape:
 PROTOCOL = {
     "independent, 1,000 rows": Shape(1_000),
     "independent, 100,000": Shape(100_000),
-    "wobbling, 1,000": Shape(1_000, wobble=0.1),
-    "wobbling, 100,000": Shape(100_000, wobble=0.1),
+    "varying, 1,000": Shape(1_000, between_sd=0.1),
+    "varying, 100,000": Shape(100_000, between_sd=0.1),
     "uneven sizes, about 1,000": Shape(1_000, uneven=True),
     "weekly pattern, 10,000": Shape(10_000, weekend=0.35),
-    "all together, about 10,000": Shape(10_000, wobble=0.1, uneven=True, weekend=0.35),
+    "all together, about 10,000": Shape(10_000, between_sd=0.1, uneven=True, weekend=0.35),
 }
 OTHERS = {
-    "heavy tails (t, 3 degrees)": Shape(10_000, wobble=0.1, persistence=0, heavy_tails=True),
-    "one wild day in the baseline": Shape(10_000, wobble=0.1, wild_day=1.5),
-    "slow wobble (correlation 0.9)": Shape(10_000, wobble=0.1, persistence=0.9),
-    "large wobble (0.3)": Shape(10_000, wobble=0.3),
-    "counts only": Shape(10_000, wobble=0.1, counts_only=True),
-    "a new model every 20 batches": Shape(10_000, wobble=0.1, new_model_every=20),
-    "a third of the days missing": Shape(10_000, wobble=0.1, weekend=0.35, missing=1 / 3),
+    "heavy tails (t, 3 degrees)": Shape(10_000, between_sd=0.1, persistence=0, heavy_tails=True),
+    "one outlying day in the baseline": Shape(10_000, between_sd=0.1, outlying_day=1.5),
+    "slow variation (correlation 0.9)": Shape(10_000, between_sd=0.1, persistence=0.9),
+    "large variation (0.3)": Shape(10_000, between_sd=0.3),
+    "counts only": Shape(10_000, between_sd=0.1, counts_only=True),
+    "a new model every 20 batches": Shape(10_000, between_sd=0.1, new_model_every=20),
+    "a third of the days missing": Shape(10_000, between_sd=0.1, weekend=0.35, missing=1 / 3),
     "hourly, with a daily cycle": Shape(
-        10_000, wobble=0.1, daily_cycle=0.3, step=timedelta(hours=1)
+        10_000, between_sd=0.1, daily_cycle=0.3, step=timedelta(hours=1)
     ),
-    "weekly batches": Shape(10_000, wobble=0.1, step=timedelta(weeks=1)),
+    "weekly batches": Shape(10_000, between_sd=0.1, step=timedelta(weeks=1)),
     "tiny batches, 50 rows": Shape(50),
 }
 
@@ -105,12 +105,12 @@ class Stream:
         self.sizes = np.full(length, shape.rows)
         if shape.uneven:
             self.sizes = np.ceil(shape.rows * rng.lognormal(0, 1, length)).astype(int)
-        self.logits = shape.wobble * wobble(rng, steps[-1] + 1, shape)[steps]
+        self.logits = shape.between_sd * noise(rng, steps[-1] + 1, shape)[steps]
         self.logits += [shape.weekend * (time.weekday() >= 5) for time in self.times]
         self.logits += [shape.daily_cycle * np.sin(np.pi * time.hour / 12) for time in self.times]
-        self.wild = int(rng.integers(BASELINE)) if shape.wild_day else None
-        if self.wild is not None:
-            self.logits[self.wild] += shape.wild_day
+        self.outlier = int(rng.integers(BASELINE)) if shape.outlying_day else None
+        if self.outlier is not None:
+            self.logits[self.outlier] += shape.outlying_day
         self._histograms: list[Histogram] = []
         self._models = [
             population.validation(rng, counts_only=shape.counts_only)
@@ -141,7 +141,7 @@ class Stream:
             yield seen[-1]
 
 
-def wobble(rng: np.random.Generator, length: int, shape: Shape) -> Floats:
+def noise(rng: np.random.Generator, length: int, shape: Shape) -> Floats:
     """An AR(1) series of variance 1."""
     series = (
         rng.standard_t(3, length) / np.sqrt(3) if shape.heavy_tails else rng.normal(size=length)
