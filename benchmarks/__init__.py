@@ -3,4 +3,4 @@
 from pathlib import Path
 
 CACHE = Path(__file__).parent / ".cache"
-RESULTS = Path(__file__).parent.parent / "docs" / "results"
+RESULTS = Path(__file__).parent.parent / "docs" / "pictures"

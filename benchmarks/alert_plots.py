@@ -1,4 +1,4 @@
-"""The pictures of docs/results/alerts.md."""
+"""The pictures of docs/benchmarks.md."""
 
 import numpy as np
 import pandas as pd

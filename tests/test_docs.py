@@ -5,6 +5,8 @@ import os
 import re
 import runpy
 import shlex
+import subprocess
+import sys
 from importlib import import_module
 from pathlib import Path
 
@@ -15,9 +17,10 @@ import prevops
 from prevops._cli.arguments import parser
 from prevops._config import load_config
 from tests.faults.victims import race
+from tests.slack import words_of
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 LEAST = {
     "name": "a",
     "model": {"uri": "models:/a/1"},
@@ -45,13 +48,46 @@ def test_python_examples_run(page, tmp_path):
     assert race((run_in, (tmp_path, tmp_path / "example.py"))) == [0]
 
 
+def test_the_tutorial_does_what_it_says(tmp_path, slack):
+    """Its files are written and its commands run. Its output must match, but for the figures."""
+    tutorial = (ROOT / "docs/tutorial.md").read_text()
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment, said = os.environ | {"PATH": path, "COLUMNS": "120"}, ""
+    for kind, name, text in re.findall(r'^```(\w+)(?: title="(.*?)")?\n(.*?)^```', tutorial, re.S | re.M):
+        if name:
+            (tmp_path / name).write_text(text)
+        elif kind == "sh":
+            said = subprocess.check_output(
+                ["bash", "-ec", text], cwd=tmp_path, env=environment, text=True
+            )
+            said += "\n".join(map(words_of, slack.messages))
+        else:
+            assert [line for line in text.splitlines() if _form(line) not in _form(said)] == []
+    assert any("adjusted prevalence up from" in text for text in slack.texts)
+    found = prevops.history(tmp_path / "prevops.yaml")
+    assert found["first_prevalence"][:14].mean() == pytest.approx(0.03, abs=0.004)
+    assert found["prevalence"][:14].mean() == pytest.approx(0.04, abs=0.002)
+    assert set(found["method"][18:]) == {"corrected"}
+    assert found["prevalence"][18:].mean() > found["first_prevalence"][14:18].mean() + 0.005
+
+
+def _form(text):
+    return re.sub(r"[\d\s:.]", "", text)
+
+
+def test_the_reference_is_what_the_schema_and_the_parser_give():
+    for name, text in runpy.run_path(str(ROOT / "docs/reference/generate.py"))["pages"]().items():
+        assert (ROOT / "docs" / name).read_text() == text, "run `make reference`"
+
+
 @pages_with("yaml")
 def test_configs_load(page, tmp_path):
     yaml = YAML(typ="base")
     for block in blocks(page, "yaml"):
         given = yaml.load(block)
+        given.pop("extends", None)
         source = given.get("source", {})
-        if not {"path", "table"} & set(source):
+        if not {"path", "table", "delta"} & set(source):
             source = {"path": LEAST["source"]["path"]} | source
         if not {"score", "prediction"} & set(source):
             source |= {"score": "score"}

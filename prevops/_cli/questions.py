@@ -12,6 +12,7 @@ from prevops._cli.audit import chosen_batch, validation_of
 from prevops._cli.output import console, new_table, print_json, say, shown
 from prevops._config import Config, load_config, load_configs
 from prevops._drift import choose_threshold
+from prevops._estimation import posterior_mean
 from prevops._models import answering
 from prevops._monitor import (
     batch_range,
@@ -95,7 +96,9 @@ def threshold_command(args: Namespace) -> int:
     with answering():
         record = ledger.record_of(batch.name) if ledger else None
     wholes = record.result.wholes if record and record.result else []
-    rate = next((row.best.prevalence for row in wholes if row.class_name == args.class_name), None)
+    rate = next(
+        (posterior_mean(row.best) for row in wholes if row.class_name == args.class_name), None
+    )
     if not config.source.score and not config.source.class_scores:
         raise ConfigError("A threshold needs scores. Set source.score.")
     try:

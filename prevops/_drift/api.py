@@ -37,6 +37,7 @@ from prevops._estimation import (
     as_validation,
     chances,
     check_weights,
+    posterior_mean,
     threshold_for,
     under_label_shift,
     with_precision,
@@ -99,7 +100,9 @@ def estimate(
         ]
         return _by_class(
             validation,
-            found if validation.multiclass else [with_precision(found[0], histogram, validation)],
+            found
+            if validation.multiclass
+            else [with_precision(found[0], histogram, validation, confidence)],
         )
     found = [row.estimate for row in _rows(histogram, validation, confidence=confidence)]
     if labels is None:
@@ -196,7 +199,7 @@ def choose_threshold(
     validation = as_validation(validation)
     sample = _sample(scores, validation, None, weights)
     histogram = validation.cutoff.histogram(sample.scores, weights=sample.weights)
-    rates = np.array([row.estimate.prevalence for row in _rows(histogram, validation)])
+    rates = np.array([posterior_mean(row.estimate) for row in _rows(histogram, validation)])
     values, masses = sample.scores, sample.rows if sample.weights is None else sample.weights
     number = (
         validation.class_names.index(name)

@@ -78,4 +78,5 @@ def _combined(row: SegmentResult, number: int, labelled: Sequence[Labelled]) -> 
     )
     if not audited.low <= best.prevalence <= audited.high:
         return audited  # the scores may sharpen what the labels show, but never overrule it
-    return replace(best, method="audited", warnings=best.warnings + audited.warnings)
+    rates = {name: getattr(best, name) for name in ("prevalence", "unclipped", "low", "high")}
+    return replace(audited, **rates, warnings=best.warnings + audited.warnings)

@@ -118,7 +118,9 @@ def estimate_rows(
         tuned = _tuned(past.get(keys[0], ()), rates[0].shift.adjusted)
         observations = _observations(pieces, rates, tuned)
         for index, (rate, estimate) in enumerate(zip(rates, estimates, strict=True)):
-            estimate = estimate if validation.multiclass else _with_precision(estimate, pieces)
+            estimate = (
+                estimate if validation.multiclass else _with_precision(estimate, pieces, confidence)
+            )
             row = SegmentResult(
                 segment=segment,
                 class_name=keys[index][1],
@@ -248,8 +250,10 @@ def _pooled(versions: Sequence[Estimated], pieces: Sequence[_Piece]) -> Estimate
     return Estimated(estimate, shift, any(version.large_misfit for version in versions))
 
 
-def _with_precision(estimate: Estimate, pieces: Sequence[_Piece]) -> Estimate:
-    each = [with_precision(estimate, piece.histogram, piece.validation) for piece in pieces]
+def _with_precision(estimate: Estimate, pieces: Sequence[_Piece], confidence: float) -> Estimate:
+    each = [
+        with_precision(estimate, piece.histogram, piece.validation, confidence) for piece in pieces
+    ]
     hits = sum(
         (e.precision or 0) * p.histogram.flagged_share * p.share
         for e, p in zip(each, pieces, strict=True)

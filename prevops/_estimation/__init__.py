@@ -1,6 +1,12 @@
 """One batch without labels: validation, estimators, intervals, the fit check and rescaling."""
 
-from prevops._estimation.decisions import Threshold, chances, threshold_for, with_precision
+from prevops._estimation.decisions import (
+    Threshold,
+    chances,
+    posterior_mean,
+    threshold_for,
+    with_precision,
+)
 from prevops._estimation.estimators import check_weights, rogan_gladen, under_label_shift
 from prevops._estimation.fit import mirrored_error, other_cutoff, refuse_constant
 from prevops._estimation.mixture import scatter_off_line

@@ -19,7 +19,7 @@ from prevops._base import (
     bin_scores,
 )
 from prevops._estimation.calibration import factor_for_mean, multiply_odds, odds
-from prevops._estimation.result import Estimate
+from prevops._estimation.result import Estimate, normal_quantile
 from prevops._estimation.statistic import uses_scores
 from prevops._estimation.validation import Validation
 
@@ -51,9 +51,22 @@ def chances(scores: Floats, shares: Floats, validation: Validation, rate: float)
     return multiply_odds(calibrated, factor_for_mean(calibrated, shares, rate) or odds(rate))
 
 
-def with_precision(estimate: Estimate, histogram: Histogram, validation: Validation) -> Estimate:
-    """Add the expected precision and the missed positives, at the estimate's rate."""
-    rate, flagged = estimate.prevalence, histogram.flagged_share
+def posterior_mean(estimate: Estimate, confidence: float = 0.95) -> float:
+    """The rate to decide by, under a flat prior. It is above 0 even where the estimate is not."""
+    rate = estimate.prevalence
+    error = max(estimate.high - rate, rate - estimate.low) / normal_quantile(confidence)
+    if not error:
+        return rate
+    rates = np.linspace(max(rate - 6 * error, 0), min(rate + 6 * error, 1), 201)
+    squares = ((rates - estimate.unclipped) / error) ** 2
+    return float(np.average(rates, weights=np.exp((squares.min() - squares) / 2)))
+
+
+def with_precision(
+    estimate: Estimate, histogram: Histogram, validation: Validation, confidence: float
+) -> Estimate:
+    """Add the expected precision and the expected number of missed positives."""
+    rate, flagged = posterior_mean(estimate, confidence), histogram.flagged_share
     if uses_scores(histogram, validation):
         shares = histogram.shares[::-1]
         positive = chances(bin_scores()[histogram.bins][::-1], shares, validation, rate)

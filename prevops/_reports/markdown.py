@@ -59,9 +59,10 @@ def overview_note(
     failure = [said.pop(0)] if state.alerts.failing else []
     if latest is None or latest.result is None:
         return _paragraphs(
-            f"**{text(' '.join([*failure, 'No batch has been measured yet.']))}**", _bullets(said)
+            text(" ".join([*failure, "No batch has been measured yet."])), _bullets(said)
         )
-    lead = " ".join(f"**{text(line)}**" for line in (*failure, _sentence(standing(latest))))
+    # Not in bold, since the list of experiments shows the Markdown as it is.
+    lead = " ".join(map(text, (*failure, _sentence(standing(latest)))))
     return _paragraphs(
         f"{lead} {text(' '.join(causes(latest.result)[:2]))} {_links(links)}",
         _bullets([*said, *(f"{name}: {value}" for name, value in facts(latest).items())]),
