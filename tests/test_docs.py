@@ -53,7 +53,9 @@ def test_the_tutorial_does_what_it_says(tmp_path, slack):
     tutorial = (ROOT / "docs/tutorial.md").read_text()
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment, said = os.environ | {"PATH": path, "COLUMNS": "120"}, ""
-    for kind, name, text in re.findall(r'^```(\w+)(?: title="(.*?)")?\n(.*?)^```', tutorial, re.S | re.M):
+    for kind, name, text in re.findall(
+        r'^```(\w+)(?: title="(.*?)")?\n(.*?)^```', tutorial, re.S | re.M
+    ):
         if name:
             (tmp_path / name).write_text(text)
         elif kind == "sh":

@@ -39,6 +39,7 @@ _AUTOCORRELATIONS = (0.2, 0.95)
 _SLOPE_SDS = (0.0, 0.5)
 _PRIOR_OF_NONE = 0.9
 _AUDIT_WIDTH = 4.6  # in standard errors: an audit's interval is wider than the normal one's 3.92
+_ALIKE = (2.5, 5)  # standard deviations within which a batch surely is, and beyond which it is not
 _WHITE_NOISE = 0.1  # as a share of the AR(1) term's variance
 
 
@@ -151,6 +152,8 @@ def _covariances(batches: Sequence[Labelled]) -> tuple[Floats, Floats]:
     covariances = [known + np.outer(misfit, misfit) * (1 + same) / 2]
     unit = np.sqrt(blended * (1 - blended) + usual * (1 - usual) / 10 + 1 / rows)
     slopes = np.c_[adjusted - calibrated, blended - calibrated, calibrated - calibrated.mean()]
+    slopes -= slopes[:-1].mean(axis=0)
+    slopes[-1] *= _share_extrapolated(adjusted, sampling + adjusted * (1 - adjusted) / rows)
     shapes = [1 + rho**lags + _WHITE_NOISE * same for rho in _AUTOCORRELATIONS]
     constant = 2 + _WHITE_NOISE**2 * same  # as where the label's definition has changed
     for shape, slope in product([*shapes, constant], _SLOPE_SDS):
@@ -160,3 +163,17 @@ def _covariances(batches: Sequence[Labelled]) -> tuple[Floats, Floats]:
     priors = np.resize(1 / _SCALES, len(covariances) - 1)
     priors = np.append(_PRIOR_OF_NONE, (1 - _PRIOR_OF_NONE) * priors / priors.sum())
     return np.array(covariances), np.log(priors)
+
+
+def _share_extrapolated(adjusted: Floats, sampling: Floats) -> float:
+    """How far the slopes apply to the last batch.
+
+    Where the labelled batches differ only by sampling error, the slopes are regression to the mean,
+    which holds for another such batch and not for one whose rate has moved. For that one, only the
+    reliability counts: the share of the labelled batches' variance that is clearly real.
+    """
+    noise, spread = sampling[:-1].mean(), adjusted[:-1].var()
+    reliability = max(1 - 2 * noise / spread, 0) if spread else 0
+    distance = abs(adjusted[-1] - adjusted[:-1].mean()) / math.sqrt(max(spread, noise, 1e-12))
+    is_alike = float(np.interp(distance, _ALIKE, (1, 0)))
+    return is_alike + (1 - is_alike) * reliability

@@ -170,3 +170,13 @@ def test_probabilities_that_cannot_be_right_are_refused():
         prevops.estimate(
             scores, SHIFTED, method="audited", labels=labels, label_probabilities=np.ones(5000)
         )
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_labels_of_a_calm_time_do_not_hide_a_later_rise(seed):
+    live = shifting(seed, [0.05] * 40 + [0.15] * 4)
+    alone, helped = (
+        prevops.track(live, SHIFTED, **o)[-4:] for o in ({}, {"label": "label", "label_delay": 7})
+    )
+    assert helped["first_prevalence"].mean() == pytest.approx(alone["prevalence"].mean(), abs=0.02)
+    assert (helped["first_high"] > 0.14).all()

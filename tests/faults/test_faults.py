@@ -112,7 +112,7 @@ class World:
             assert copy["score"].equals(frame["score"])
         for channel in self.channels:
             told = Counter(event for message in channel.messages for event in _events(message))
-            assert self.events <= set(told)
+            assert self.events <= set(told), "\n\n".join(map(words_of, channel.messages))
             assert all(event.startswith("batch") for event in set(told) - self.events)
             assert max(told.values(), default=1) <= 1 + self.excuses + channel.lost
 
