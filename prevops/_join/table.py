@@ -5,6 +5,7 @@ ids. The hashes of each batch's ids are kept on this machine, so that no batch i
 unless its own labels have changed.
 """
 
+import os
 import tempfile
 import zlib
 from collections.abc import Callable, Sequence
@@ -184,7 +185,7 @@ class TableLabels(LabelSource):
     def _ids(self, config: Config, batch: BatchRef) -> NDArray[np.uint64]:
         name = self.settings.id
         path = self.cache() / f"{digest(batch.name)}.{digest([batch.etag, name])}.npy"
-        with suppress(OSError, ValueError):
+        with suppress(OSError, ValueError, EOFError):
             return np.load(path, mmap_mode="r")
         with withholding_cells(origin_of(config.source, batch)):
             read = chunks(config.source, batch, Projection.of(name))
@@ -193,7 +194,8 @@ class TableLabels(LabelSource):
         with suppress(OSError):
             for stale in path.parent.glob(f"{digest(batch.name)}.*"):
                 stale.unlink()
-            np.save(path, ids)  # a file that was cut short does not load
+            np.save(draft := path.with_suffix(f".{os.getpid()}.npy"), ids)
+            draft.replace(path)
         return ids
 
 

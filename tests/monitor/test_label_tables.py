@@ -9,7 +9,9 @@ import pytest
 from deltalake import write_deltalake
 
 import prevops
+from prevops._config import load_config
 from prevops._monitor import labels as labels_step
+from prevops._monitor.monitor import memo
 from tests.sites import day, register, scored, settled
 from tests.slack import words_of
 
@@ -169,3 +171,14 @@ def test_ids_that_repeat_over_batches_are_refused(site):
     with pytest.raises(prevops.ConfigError, match="several batches"):
         site.run()
     assert len(site.history()) == 2
+
+
+def test_a_cache_file_that_was_left_empty_costs_only_time(site, days):
+    put(site, days[0])
+    site.run()
+    cached = list(memo(load_config(site.config), "ids").iterdir())
+    assert len(cached) == 3
+    for file in cached:
+        file.write_bytes(b"")
+    put(site, days[0], days[1])
+    assert wholes(site.run())["batch"].tolist() == [day(1)]
