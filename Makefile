@@ -5,7 +5,7 @@ BIN = $(VENV)/bin
 INSTALL = $(BIN)/uv pip install --quiet --native-tls --compile-bytecode --python $(BIN)/python \
 	--constraint deploy/constraints.txt
 
-.PHONY: demo test faults lint constraints
+.PHONY: demo test faults lint docs reference constraints
 
 demo: $(VENV)/.installed
 	$(BIN)/prevops demo
@@ -22,6 +22,12 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.installed-dev
+	$(BIN)/mkdocs build --strict
+
+reference: $(VENV)/.installed-dev
+	$(BIN)/python docs/reference/generate.py
 
 $(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit("prevops needs Python 3.11 or later: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
