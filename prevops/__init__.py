@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from prevops._models.resolve import load_validation
     from prevops._models.stored import log_validation
     from prevops._monitor.api import history, run
-    from prevops._monitor.track import track
+    from prevops._track.api import track
 else:
     __getattr__ = on_first_use(__file__)
 

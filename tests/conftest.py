@@ -73,7 +73,7 @@ def full_site(tmp_path, fraud_store, slack):
 def site(full_site, monkeypatch):
     """Without the charts, which would take most of the time of every run."""
     monkeypatch.setattr("prevops._monitor.sequence.log_charts", lambda monitor: None)
-    monkeypatch.setattr("prevops._monitor.reports.chart", lambda *_: b"no picture")
+    monkeypatch.setattr("prevops._monitor.outputs.reports.chart", lambda *_: b"no picture")
     return full_site
 
 

@@ -52,7 +52,7 @@ def test_the_tutorial_does_what_it_says(tmp_path, slack):
     """Its files are written and its commands run. Its output must match, but for the figures."""
     tutorial = (ROOT / "docs/tutorial.md").read_text()
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    environment, said = os.environ | {"PATH": path, "COLUMNS": "120"}, ""
+    environment, said = os.environ | {"PATH": path, "COLUMNS": "160"}, ""
     for kind, name, text in re.findall(
         r'^```(\w+)(?: title="(.*?)")?\n(.*?)^```', tutorial, re.S | re.M
     ):
@@ -70,7 +70,8 @@ def test_the_tutorial_does_what_it_says(tmp_path, slack):
     assert found["first_prevalence"][:14].mean() == pytest.approx(0.03, abs=0.004)
     assert found["prevalence"][:14].mean() == pytest.approx(0.04, abs=0.002)
     assert set(found["method"][18:]) == {"corrected"}
-    assert found["prevalence"][18:].mean() > found["first_prevalence"][14:18].mean() + 0.005
+    assert found["prevalence"][18:].mean() == pytest.approx(0.04, abs=0.003)
+    assert "error rates have moved" in slack.texts[1] and "recovered" in slack.texts[2]
 
 
 def _form(text):

@@ -149,3 +149,11 @@ def test_a_batch_of_one_score_is_invalid_and_affects_nothing_later(shape, value)
 def test_one_score_is_no_fault_where_the_stream_explains_it(batches):
     frame = pd.concat(pd.DataFrame({"day": day, "score": s}) for day, s in enumerate(batches))
     assert "invalid" not in track(frame, COUNTS)["status"].tolist()
+
+
+def test_an_episode_of_some_days_is_not_learned_as_normal():
+    rng = np.random.default_rng(3)
+    validation = Validation.from_scores(*labelled(rng, 5000, 0.3, "forest"))
+    rates = [0.04] * 10 + [0.08] * 4 + [0.04] * 4 + [0.08]
+    found = track(stream(rng, rates, 20_000), validation)
+    assert (found["status"] == "drifted").tolist() == [rate > 0.04 for rate in rates]

@@ -16,7 +16,7 @@ _PATIENCE = 2.5  # one late batch is no alarm, and two missing ones are
 
 def silence_limit(state: State) -> timedelta:
     """How long a wait is too long, going by the gaps between recent batches."""
-    times = [filed.time for filed in state.valid[-_GAPS - 1 :] if filed.time]
+    times = [ref.time for ref in state.valid[-_GAPS - 1 :] if ref.time]
     longest = max((later - earlier for earlier, later in pairwise(times)), default=None)
     return longest * _PATIENCE if longest else _UNKNOWN_RHYTHM
 
@@ -89,11 +89,11 @@ def _is_over(notification: Notification, state: State) -> bool:
         case "silence":
             return not state.alerts.silent
         case "invalid":
-            return state.filed[notification.batch or ""].status != "invalid"
+            return state.refs[notification.batch or ""].status != "invalid"
         case "unreadable":
-            return state.filed[notification.batch or ""].etag not in (READ_AGAIN, READ_LAST)
+            return state.refs[notification.batch or ""].etag not in (READ_AGAIN, READ_LAST)
         case "copy":
-            return not state.filed[notification.batch or ""].copy_due
+            return not state.refs[notification.batch or ""].copy_due
         case "waiting":
             return notification.batch not in state.overdue
     return False

@@ -58,7 +58,7 @@ class Delivery:
 @dataclass(frozen=True, kw_only=True)
 class Entry:
     at: datetime
-    filed: RecordRef | None = None
+    ref: RecordRef | None = None
     backfill: bool = False
     redraw: bool = False  # the batch's timeline has points that are now wrong
     notifications: tuple[Notification, ...] = ()
@@ -91,7 +91,7 @@ class PendingNotification:
 @dataclass
 class State:
     entries: int = 0
-    filed: dict[str, RecordRef] = field(default_factory=dict)
+    refs: dict[str, RecordRef] = field(default_factory=dict)
     undrawn: dict[str, int] = field(default_factory=dict)  # batches, with their records' entries
     runs: dict[int, str] = field(default_factory=dict)  # the run that an entry committed
     valid: list[RecordRef] = field(default_factory=list)  # in order of time
@@ -119,8 +119,8 @@ class State:
 
     def apply(self, entry: Entry) -> None:
         self.started = self.started or entry.at
-        if entry.filed:
-            self._file(entry.filed, entry.at)
+        if entry.ref:
+            self._add(entry.ref, entry.at)
             self.watching |= not entry.backfill
         for notification in entry.notifications:
             opens = not self.alerts.drifting
@@ -162,8 +162,8 @@ class State:
         self.entries += 1
 
     def _draw(self, entry: Entry) -> None:
-        if entry.redraw and entry.filed:
-            self.stale.add(entry.filed.batch)
+        if entry.redraw and entry.ref:
+            self.stale.add(entry.ref.batch)
         if entry.timeline:
             self.timelines[-1 if entry.part is None else entry.part] = entry.timeline
             members = [] if entry.part is None else self.part(entry.part)
@@ -179,7 +179,7 @@ class State:
 
     def part(self, number: int) -> list[str]:
         """The batches of one part of the timeline. They are dealt out as they came."""
-        return list(islice(self.filed, number * PART_BATCHES, (number + 1) * PART_BATCHES))
+        return list(islice(self.refs, number * PART_BATCHES, (number + 1) * PART_BATCHES))
 
     @property
     def is_told(self) -> bool:
@@ -196,24 +196,24 @@ class State:
     def is_newest(self, batch: str, time: datetime | None) -> bool:
         return not self.valid or batch_order(batch, time) >= order_of(self.valid[-1])
 
-    def _file(self, filed: RecordRef, at: datetime) -> None:
-        old = self.filed.get(filed.batch)
+    def _add(self, ref: RecordRef, at: datetime) -> None:
+        old = self.refs.get(ref.batch)
         if old is None:
             self.arrived = at
         elif old.status != "invalid":
             self.valid.remove(old)
-        if filed.status != "invalid":
-            if self.is_newest(filed.batch, filed.time):
-                self.valid.append(filed)
+        if ref.status != "invalid":
+            if self.is_newest(ref.batch, ref.time):
+                self.valid.append(ref)
             else:
-                insort(self.valid, filed, key=order_of)
-        if old is None or old.run != filed.run:
-            self.undrawn[filed.batch] = self.entries
-            self.runs[self.entries] = filed.run
-        if filed.accepted and not (old and old.accepted):
+                insort(self.valid, ref, key=order_of)
+        if old is None or old.run != ref.run:
+            self.undrawn[ref.batch] = self.entries
+            self.runs[self.entries] = ref.run
+        if ref.accepted and not (old and old.accepted):
             self.accept_pending = False
-        self.filed[filed.batch] = filed
+        self.refs[ref.batch] = ref
 
 
-def order_of(filed: RecordRef) -> Any:
-    return batch_order(filed.batch, filed.time)
+def order_of(ref: RecordRef) -> Any:
+    return batch_order(ref.batch, ref.time)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
 
 import numpy as np
 
@@ -22,6 +23,7 @@ MARGIN = 2.0  # standard errors by which a change must pass min_change
 HOLD = 0.85  # the share of the bar for starting an episode that keeps it going
 RETURN_ERRORS = 3.0
 DOUBTFUL_BATCHES = 3  # after an episode has faded
+_LONG_WEEKEND = timedelta(days=3)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,7 +117,9 @@ def _follow(case: Case, baseline: Baseline, episode: Sequence[Point]) -> Decisio
             return held
     size = case.settings.baseline_batches
     # A short episode while learning may have been the first sight of a weekend.
-    if not returned or len(episode) < size / 4:
+    start, end = episode[0].time, episode[-1].time
+    is_short = end - start < _LONG_WEEKEND if start and end else len(episode) < 3
+    if not returned or is_short:
         for past in episode:
             baseline = baseline.learn(past, size)
     # Among tiny batches no later one is conclusive, so this one has to announce the end.

@@ -18,12 +18,12 @@ if TYPE_CHECKING:
     from prevops._monitor.backfill import BatchRange, batch_range
     from prevops._monitor.intake import needs_work
     from prevops._monitor.labels import label_etags
-    from prevops._monitor.loop import Outcome
+    from prevops._monitor.loop import Outcome, Steps, directly, record_batches
     from prevops._monitor.measure import estimated, outdated, scan, with_classes
-    from prevops._monitor.monitor import monitor_on, now
+    from prevops._monitor.monitor import Monitor, monitor_on, now
+    from prevops._monitor.outputs.rescaled import rescalers
     from prevops._monitor.provenance import check_source
-    from prevops._monitor.rescaled import rescalers
     from prevops._monitor.sequence import dry_run, run_once
-    from prevops._monitor.table import frame_of, rows_of
+    from prevops._monitor.table import as_frame, frame_of, invalid_row, result_rows, rows_of
 else:
     __getattr__ = on_first_use(__file__)

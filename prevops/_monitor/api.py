@@ -14,7 +14,7 @@ from prevops._models import answering, connect, sqlite_file
 from prevops._monitor.backfill import BatchRange
 from prevops._monitor.measure import results_of
 from prevops._monitor.monitor import now
-from prevops._monitor.reports import summarise
+from prevops._monitor.outputs.reports import summarise
 from prevops._monitor.sequence import monitor_of, run_once
 from prevops._monitor.table import frame_of
 from prevops._reports import CHARTED, MonitorStatus, status_of
@@ -54,8 +54,8 @@ def recorded(config: Config, last: int | None = None) -> tuple[list[Record], Sta
     if (ledger := started(config)) is None:
         return [], State()
     with answering():
-        filed = sorted(ledger.state.filed.values(), key=order_of)
-        return ledger.read(filed[-last:] if last else filed), ledger.state
+        refs = sorted(ledger.state.refs.values(), key=order_of)
+        return ledger.read(refs[-last:] if last else refs), ledger.state
 
 
 def started(config: Config) -> Ledger | None:
@@ -73,7 +73,7 @@ def current_status(config: Config) -> MonitorStatus:
         return status_of(config, [], State(), now(), None)
     state = ledger.state
     newest = sorted(
-        [*state.valid[-CHARTED:], *islice(reversed(state.filed.values()), 1)], key=order_of
+        [*state.valid[-CHARTED:], *islice(reversed(state.refs.values()), 1)], key=order_of
     )
     with answering():
         records = ledger.read(list(dict.fromkeys(newest)))
@@ -85,7 +85,7 @@ def current_status(config: Config) -> MonitorStatus:
 def compare_periods(config: Config, before: BatchRange, after: BatchRange) -> dict[Key, Comparison]:
     ledger, periods = started(config), []
     for name, period in (("--before", before), ("--after", after)):
-        wanted = [filed for filed in ledger.state.valid if period.holds(filed)] if ledger else []
+        wanted = [ref for ref in ledger.state.valid if period.holds(ref)] if ledger else []
         if not (ledger and wanted):
             raise ConfigError(
                 f"{name}: no recorded batch lies in that range. See `prevops history`."

@@ -23,7 +23,7 @@ def commit(
     monitor: Monitor,
     record: Record,
     old: Record | None,
-    filed: RecordRef,
+    ref: RecordRef,
     also: tuple[Notification, ...],
     *,
     backfill: bool,
@@ -31,14 +31,14 @@ def commit(
     """False if another process committed something first."""
     state = monitor.store.state
     # What a running monitor has yet to see is still news, which its next run will tell.
-    unseen = record.batch not in state.filed and state.is_newest(record.batch, record.time)
+    unseen = record.batch not in state.refs and state.is_newest(record.batch, record.time)
     quiet = backfill and not (unseen and state.watching)
     alerts, notifications = (
         (_recomputed(state, record), ()) if quiet else _due(monitor, record, old)
     )
     if record.batch in monitor.unread:  # `also` tells of it, and only once
         notifications = ()
-    if record.batch not in state.filed:
+    if record.batch not in state.refs:
         alerts = replace(alerts, silent=False)
     entry = Entry(
         at=now(),
@@ -50,7 +50,7 @@ def commit(
 
     def entry_for(run: str) -> Entry:
         monitor.written[run] = record
-        return replace(entry, filed=replace(filed, run=run))
+        return replace(entry, ref=replace(ref, run=run))
 
     if not monitor.store.commit(record, entry_for):
         return False
@@ -81,7 +81,7 @@ def _due(
     else:
         known = accepted_since or bool(before and before.drifted) or _was_accepted(state, record)
         place = state.place(record.batch, record.time)
-        known |= any(filed.status == "drifted" for filed in state.valid[place - 1 : place])
+        known |= any(ref.status == "drifted" for ref in state.valid[place - 1 : place])
         notifications = after_late_batch(alerts, result, known)
     audit, old_audit = record.audit, old.audit if old else None
     if audit and audit.problem and audit.problem != (old_audit and old_audit.problem):
@@ -101,8 +101,8 @@ def _was_accepted(state: State, record: Record) -> bool:
 
 
 def _needs_redraw(state: State, record: Record, old: Record | None) -> bool:
-    filed = state.filed.get(record.batch)
-    if filed is None or filed.status == "invalid":
+    ref = state.refs.get(record.batch)
+    if ref is None or ref.status == "invalid":
         return record.result is not None and not state.is_newest(record.batch, record.time)
     return not (
         old

@@ -19,20 +19,20 @@ from prevops._monitor.measure import (
     with_classes,
 )
 from prevops._monitor.monitor import Monitor, now
+from prevops._monitor.outputs.rescaled import rescaled, rescalers
 from prevops._monitor.provenance import as_read, claim_source, config_for, is_copy, version_to_keep
-from prevops._monitor.rescaled import rescaled, rescalers
 from prevops._sources import BatchRef
 from prevops._store import Record
 
 
 def needs_work(monitor: Monitor, batch: BatchRef, labels: Mapping[str, str] | None) -> bool:
     """`labels` has the etag of each batch that has labels. It is None where those are not known."""
-    filed = monitor.store.state.filed.get(batch.name)
-    if filed is None:
+    ref = monitor.store.state.refs.get(batch.name)
+    if ref is None:
         return True
-    if filed.status == "invalid":
-        return filed.etag != _with_config(monitor, batch.etag)
-    return filed.etag != batch.etag or filed.copy_due or _are_new(monitor, labels, filed)
+    if ref.status == "invalid":
+        return ref.etag != _with_config(monitor, batch.etag)
+    return ref.etag != batch.etag or ref.copy_due or _are_new(monitor, labels, ref)
 
 
 def take_in(
@@ -54,13 +54,13 @@ def _attempt(
     monitor: Monitor, batch: BatchRef, labels: Mapping[str, str] | None, backfill: bool
 ) -> bool:
     state = monitor.store.state
-    filed, old = state.filed.get(batch.name), monitor.store.record_of(batch.name)
+    ref, old = state.refs.get(batch.name), monitor.store.record_of(batch.name)
     monitor.unread.pop(batch.name, None)
     earlier = cache(partial(earlier_records, monitor.store, batch.name, batch.time))
     config, etag, notifications, scanned = monitor.config, batch.etag, [], None
     try:
         config = config_for(monitor, batch)
-        if filed and old and not backfill and _stands(monitor, batch, filed, old):
+        if ref and old and not backfill and _stands(monitor, batch, ref, old):
             record = old
         else:
             found = monitor.scan(config, batch)
@@ -70,17 +70,17 @@ def _attempt(
         monitor.unread[batch.name] = error
         etag = READ_LAST if timed_out(error) else READ_AGAIN
         # A good record stands until its batch can be read.
-        record = old if old and old.result else _invalid(batch, filed, error)
-        if not filed or filed.etag not in (READ_AGAIN, READ_LAST):
+        record = old if old and old.result else _invalid(batch, ref, error)
+        if not ref or ref.etag not in (READ_AGAIN, READ_LAST):
             notifications.append(Notification("unreadable", batch.name, _detail(error)))
     except InvalidBatch as error:
         if backfill and old and old.result:  # most likely a slip in the new config
             raise InvalidBatch(f"{error} The backfill stopped, and kept that record.") from None
-        record = _invalid(batch, filed, error)
+        record = _invalid(batch, ref, error)
         passing = isinstance(error, UnknownVersion)
         etag = "unknown version" if passing else _with_config(monitor, batch.etag)
     was_read = batch.name not in monitor.unread
-    kept = filed if record is old else None
+    kept = ref if record is old else None
     seen, due = (kept.labels, kept.labels_due) if kept else (None, None)
     has_changed = bool(kept and kept.labels and kept.etag != etag)  # its ids may have
     if was_read and record.result and labels is not None:
@@ -106,42 +106,42 @@ def _attempt(
     new = RecordRef(
         batch=batch.name,
         time=record.time,
-        run=filed.run if filed else "",
+        run=ref.run if ref else "",
         status=record.status,
         etag=etag,
         labels=seen,
         labels_due=due,
         accepted=record.accepted,
-        model=version_to_keep(monitor, config, record) if was_read or not filed else filed.model,
+        model=version_to_keep(monitor, config, record) if was_read or not ref else ref.model,
         copy_due=bool(unwritten),
     )
     told = () if backfill else tuple(notifications)
     if old and replace(record, recorded=old.recorded) == old:
-        entry = Entry(at=now(), filed=new, backfill=backfill, notifications=told)
-        return new == filed or monitor.store.append(entry)
+        entry = Entry(at=now(), ref=new, backfill=backfill, notifications=told)
+        return new == ref or monitor.store.append(entry)
     return commit(monitor, record, old, new, told, backfill=backfill)
 
 
-def _stands(monitor: Monitor, batch: BatchRef, filed: RecordRef, old: Record) -> bool:
+def _stands(monitor: Monitor, batch: BatchRef, ref: RecordRef, old: Record) -> bool:
     """Whether the record is still that of the batch's content. Its rescaled copy follows."""
-    changed = filed.etag != batch.etag
+    changed = ref.etag != batch.etag
     if not old.result or (changed and not is_copy(monitor, batch, old)):
         return False
-    if changed or filed.copy_due:
+    if changed or ref.copy_due:
         renew_rescaled(monitor, batch, old)
     return True
 
 
 def _is_accepted(state: State, batch: BatchRef) -> bool:
     """Whether it is the first batch after `prevops accept`."""
-    filed = state.filed.get(batch.name)
-    is_new = filed is None or filed.status == "invalid"
+    ref = state.refs.get(batch.name)
+    is_new = ref is None or ref.status == "invalid"
     is_first = state.accept_pending and is_new and state.is_newest(batch.name, batch.time)
-    return is_first or bool(filed and filed.accepted)
+    return is_first or bool(ref and ref.accepted)
 
 
-def _invalid(batch: BatchRef, filed: RecordRef | None, error: InvalidBatch) -> Record:
-    accepted = bool(filed and filed.accepted)
+def _invalid(batch: BatchRef, ref: RecordRef | None, error: InvalidBatch) -> Record:
+    accepted = bool(ref and ref.accepted)
     return Record(
         batch=batch.name, time=batch.time, recorded=now(), problem=_detail(error), accepted=accepted
     )
@@ -155,16 +155,16 @@ def _copies_were_failing(monitor: Monitor, batch: BatchRef) -> bool:
     """Going by this batch and the one before, so that a full disk is announced once."""
     state = monitor.store.state
     place = state.place(batch.name, batch.time)
-    return any(filed.copy_due for filed in state.valid[max(0, place - 1) : place + 1])
+    return any(ref.copy_due for ref in state.valid[max(0, place - 1) : place + 1])
 
 
-def _are_new(monitor: Monitor, labels: Mapping[str, str] | None, filed: RecordRef) -> bool:
+def _are_new(monitor: Monitor, labels: Mapping[str, str] | None, ref: RecordRef) -> bool:
     if labels is None:
         return False
-    present = labels.get(filed.batch)
-    if present != filed.labels:
-        return not present or _with_config(monitor, present) != filed.labels
-    return bool(filed.labels_due and filed.labels_due <= now())
+    present = labels.get(ref.batch)
+    if present != ref.labels:
+        return not present or _with_config(monitor, present) != ref.labels
+    return bool(ref.labels_due and ref.labels_due <= now())
 
 
 def _with_config(monitor: Monitor, etag: str) -> str:

@@ -67,12 +67,12 @@ def label_etags(monitor: Monitor, batches: Sequence[BatchRef]) -> tuple[dict[str
     version = (found := monitor.labels.version()) and digest([found, settings])
     etags: dict[str, str] = {}
     if version and version == state.label_version:
-        known = [f for b in batches if (f := state.filed.get(b.name)) and f.etag == b.etag]
+        known = [f for b in batches if (f := state.refs.get(b.name)) and f.etag == b.etag]
         known = [
             f for f in known if f.labels != READ_AGAIN and not (f.labels or "").startswith("!")
         ]
-        etags = {filed.batch: filed.labels for filed in known if filed.labels}
-        names = {filed.batch for filed in known}
+        etags = {ref.batch: ref.labels for ref in known if ref.labels}
+        names = {ref.batch for ref in known}
         batches = [batch for batch in batches if batch.name not in names]
     found_now = monitor.labels.etags(config, batches)
     etags |= {name: digest([etag, settings]) for name, etag in found_now.items()}

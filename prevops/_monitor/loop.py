@@ -98,7 +98,7 @@ def record_batches(
     if len(due) > 1 and all(b.name in monitor.unread for b in (*due, found.ready[-1])):
         cause = monitor.unread[due[-1].name]
         attempt.errors.append(Unavailable(f"No batch could be read. {cause}"))
-    is_held = any(name in monitor.store.state.filed for name, _ in found.waiting)
+    is_held = any(name in monitor.store.state.refs for name, _ in found.waiting)
     if version and not (backfill or attempt.errors or monitor.unread or is_held):
         entry = Entry(at=now(), label_version=version)
         attempt("record labels", partial(monitor.store.append, entry))
@@ -120,7 +120,7 @@ def _find(monitor: Monitor) -> Listing:
     config, state = monitor.config, monitor.store.state
     if config.rescaled.path:
         check_output(config.source, config.rescaled.path)
-    recorded = {name: filed.etag for name, filed in state.filed.items()}
+    recorded = {name: ref.etag for name, ref in state.refs.items()}
     found = find_batches(
         config.source, now(), segments=config.segments, recorded=recorded, source=monitor.source
     )
@@ -152,7 +152,7 @@ def _due(
         if batches and not due:
             log().warning("No batch lies in that range.")
         return due
-    hung = {f.batch for f in monitor.store.state.filed.values() if f.etag == READ_LAST}
+    hung = {f.batch for f in monitor.store.state.refs.values() if f.etag == READ_LAST}
     due = [b for b in batches.values() if needs_work(monitor, b, labels)]
     return sorted(due, key=lambda batch: batch.name in hung)
 

@@ -242,4 +242,4 @@ def earlier_records(store: Store, batch: str, time: datetime | None) -> list[Rec
         (f.batch for f in reversed(older) if f.labels and not f.labels_due), LABELLED_BATCHES
     )
     wanted = {*previous.remembers, *labelled}
-    return store.read([filed for filed in older if filed.batch in wanted]) + records
+    return store.read([ref for ref in older if ref.batch in wanted]) + records

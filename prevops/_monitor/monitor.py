@@ -12,7 +12,7 @@ from prevops._config import Config
 from prevops._join import LabelSource, label_source
 from prevops._models import FindModel
 from prevops._monitor.measure import Scanned, scan
-from prevops._monitor.rescaled import Copies
+from prevops._monitor.outputs.rescaled import Copies
 from prevops._sources import BatchRef, Source, machine_folder, source_for
 from prevops._store import Record, Store
 

@@ -45,14 +45,14 @@ def check_source(monitor: Monitor, batches: Mapping[str, BatchRef]) -> None:
 def _continues(monitor: Monitor, batches: Mapping[str, BatchRef]) -> bool:
     state = monitor.store.state
     newest = state.valid[-1]
-    shared = [filed for filed in reversed(state.valid) if filed.batch in batches]
+    shared = [ref for ref in reversed(state.valid) if ref.batch in batches]
 
-    def same(filed: RecordRef) -> bool:
-        batch = batches[filed.batch]
-        if filed.etag == batch.etag and filed != newest:  # an etag alone might match by chance
+    def same(ref: RecordRef) -> bool:
+        batch = batches[ref.batch]
+        if ref.etag == batch.etag and ref != newest:  # an etag alone might match by chance
             return True
-        record = monitor.store.record_of(filed.batch)
-        return is_copy(monitor, batch, record) if record else filed.etag == batch.etag
+        record = monitor.store.record_of(ref.batch)
+        return is_copy(monitor, batch, record) if record else ref.etag == batch.etag
 
     if state.source:
         return newest in shared and all(map(same, shared))
@@ -72,7 +72,7 @@ def config_for(monitor: Monitor, batch: BatchRef) -> Config:
     uri = monitor.chosen_model
     if not uri and state.valid:  # until then, the config's model may itself be the mistake
         following = state.valid[state.place(batch.name, batch.time) :][:1]
-        known = (_of(monitor, filed) for filed in (state.filed.get(batch.name), *following))
+        known = (_of(monitor, ref) for ref in (state.refs.get(batch.name), *following))
         uri = next(filter(None, known), None)
         try:
             if uri:
@@ -99,10 +99,10 @@ def version_to_keep(monitor: Monitor, config: Config, record: Record) -> str | N
     return None
 
 
-def _of(monitor: Monitor, filed: RecordRef | None) -> str | None:
-    if filed is None or filed.model:
-        return filed.model if filed else None
-    record = monitor.store.record_of(filed.batch)  # format 1 has it only there
+def _of(monitor: Monitor, ref: RecordRef | None) -> str | None:
+    if ref is None or ref.model:
+        return ref.model if ref else None
+    record = monitor.store.record_of(ref.batch)  # format 1 has it only there
     return record.model_uri if record else None
 
 

@@ -20,8 +20,14 @@ from prevops._monitor.backfill import BatchRange
 from prevops._monitor.guard import guarded
 from prevops._monitor.loop import Outcome, Step, Steps, directly, outcome_of, record_batches
 from prevops._monitor.monitor import Monitor, monitor_on, now
-from prevops._monitor.notify import notify, notify_of_reports, notify_without_ledger
-from prevops._monitor.reports import addresses, log_charts, log_reports, overview_links, summarise
+from prevops._monitor.outputs.notify import notify, notify_of_reports, notify_without_ledger
+from prevops._monitor.outputs.reports import (
+    addresses,
+    log_charts,
+    log_reports,
+    overview_links,
+    summarise,
+)
 from prevops._reports import batch_note
 from prevops._sources import BatchRef
 from prevops._store import Ledger, MemoryStore, open_ledger, runs_page, settle_all, update_timeline

@@ -39,7 +39,7 @@ def canvas(title: str, subtitle: str) -> Axes:
     subtitle = textwrap.fill(one_line(subtitle, 170), 92, break_on_hyphens=False)
     figure.text(0.02, below, subtitle, size=10, color=MUTED, va="top", **as_text())
     top = below - 0.055 - 0.035 * (1 + subtitle.count("\n"))
-    axes = figure.add_axes((0.085, 0.22, 0.895, top - 0.22), facecolor="white")
+    axes = figure.add_axes((0.085, 0.22, 0.875, top - 0.22), facecolor="white")
     axes.spines[["top", "right", "left"]].set_visible(False)
     axes.spines["bottom"].set_color(MUTED)
     axes.tick_params(colors=MUTED, labelsize=9)

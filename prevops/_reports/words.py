@@ -217,9 +217,8 @@ def causes(result: DriftResult) -> list[str]:
         whole = next(other for other in result.wholes if other.class_name == row.class_name)
         lines = [
             f"The change is within {row.segment}, which has "
-            f"{percent(row.best.rows / whole.best.rows)} "
-            f"of the rows. The whole batch is at {percent(whole.best.prevalence)}, and has "
-            "not drifted."
+            f"{percent(row.best.rows / whole.best.rows)} of the rows. The whole batch is at "
+            f"{percent(whole.best.prevalence)}, and has not drifted."
         ]
     for other in others[:MAX_CAUSES]:
         assert other.change
@@ -268,7 +267,7 @@ def _cause(cause: Cause) -> str:
 
 def remarks(state: State, now: datetime) -> list[str]:
     alerts = state.alerts
-    invalid = [filed.batch for filed in state.filed.values() if filed.status == "invalid"]
+    invalid = [ref.batch for ref in state.refs.values() if ref.status == "invalid"]
     said = {
         f"The last run failed: {state.failure}": alerts.failing,
         "Batches have stopped arriving.": alerts.silent,

@@ -56,7 +56,7 @@ def _is_committed(ledger: Ledger, run_id: str, entry: int) -> bool:
     run = get_run(ledger.client, run_id)
     is_ledger = run is not None and run.data.tags.get(ROLE) == "ledger"
     return (is_ledger and bool(run and run.data.params)) or any(
-        f.run == run_id for f in state.filed.values()
+        f.run == run_id for f in state.refs.values()
     )
 
 

@@ -28,6 +28,7 @@ _PIECE_LENGTH = 4000
 # Fields whose stored name is another than the code's.
 _STORED_NAMES = {
     "etag": "stamp",
+    "ref": "filed",
     "large_misfit": "gross_misfit",
     "lease": "claim",
     "notifications": "notices",
@@ -117,7 +118,7 @@ def checkpoint_tags(state: State) -> dict[str, str]:
     fields = _adapter(State).dump_python(
         replace(state, valid=[], runs={}), mode="json", exclude_defaults=True
     )
-    whole = {"format": FORMAT, "state": fields, "valid": [filed.batch for filed in state.valid]}
+    whole = {"format": FORMAT, "state": fields, "valid": [ref.batch for ref in state.valid]}
     return in_pieces(f"{HIDDEN}checkpoint", json.dumps(whole).encode())
 
 
@@ -125,7 +126,7 @@ def state_from(tags: Mapping[str, str]) -> State:
     stored = json.loads(joined_pieces(f"{HIDDEN}checkpoint", tags))
     _check_format(stored["format"])
     state: State = _adapter(State).validate_python(stored["state"])
-    state.valid = [state.filed[batch] for batch in stored["valid"]]
+    state.valid = [state.refs[batch] for batch in stored["valid"]]
     return state
 
 

@@ -26,7 +26,7 @@ def commit_record(
     ledger: Ledger, record: Record, note: str, entry_for: Callable[[str], Entry]
 ) -> bool:
     """Write the run, then the entry that points at it. False if another process came first."""
-    old = ledger.state.filed.get(record.batch)
+    old = ledger.state.refs.get(record.batch)
     tags = {
         ROLE: "batch",
         "prevops.batch": record.batch,
@@ -64,29 +64,29 @@ def _readable(record: Record) -> dict[str, str]:
 
 def read_records(ledger: Ledger, wanted: Sequence[RecordRef]) -> list[Record]:
     """Those that still exist. A monitor that has lost some says so, and works on."""
-    unread = [filed for filed in wanted if filed.run not in ledger.records]
+    unread = [ref for ref in wanted if ref.run not in ledger.records]
     for at in range(0, len(unread), _PER_SEARCH):
         _fetch(ledger, unread[at : at + _PER_SEARCH])
-    return [record for filed in wanted if (record := ledger.records[filed.run])]
+    return [record for ref in wanted if (record := ledger.records[ref.run])]
 
 
 def _fetch(ledger: Ledger, wanted: Sequence[RecordRef]) -> None:
-    search = "attributes.run_id IN ({})".format(", ".join(f"'{filed.run}'" for filed in wanted))
+    search = "attributes.run_id IN ({})".format(", ".join(f"'{ref.run}'" for ref in wanted))
     found = ledger.client.search_runs([ledger.experiment_id], search, ViewType.ALL)
     runs = {run.info.run_id: run for run in found}
-    for filed in wanted:
-        run = runs.get(filed.run)
-        ledger.records[filed.run] = record_from(run.data.params | run.data.tags) if run else None
+    for ref in wanted:
+        run = runs.get(ref.run)
+        ledger.records[ref.run] = record_from(run.data.params | run.data.tags) if run else None
         if run is None:
             log().warning(
                 "The MLflow run of batch %s was deleted for good, so the batch is left out. "
                 "`prevops backfill` records it again.",
-                filed.batch,
+                ref.batch,
             )
         elif not is_active(run) and REPLACED not in run.data.tags:
             log().warning(
                 "The MLflow run of batch %s was deleted. It still counts until `mlflow gc` "
                 "removes it. Bring it back with `mlflow runs restore --run-id %s`.",
-                filed.batch,
-                filed.run,
+                ref.batch,
+                ref.run,
             )

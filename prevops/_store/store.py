@@ -26,8 +26,8 @@ class Store(ABC):
         """Those of the records that still exist."""
 
     def record_of(self, batch: str | None) -> Record | None:
-        filed = self.state.filed.get(batch or "")
-        return next(iter(self.read([filed])), None) if filed else None
+        ref = self.state.refs.get(batch or "")
+        return next(iter(self.read([ref])), None) if ref else None
 
     def latest(self) -> Record | None:
         """The record of the newest valid batch."""
@@ -54,4 +54,4 @@ class MemoryStore(Store):
         return self.append(entry_for(str(len(self.records) - 1)))
 
     def read(self, wanted: Sequence[RecordRef]) -> list[Record]:
-        return [self.records[int(filed.run)] for filed in wanted]
+        return [self.records[int(ref.run)] for ref in wanted]

@@ -20,7 +20,7 @@ ALWAYS_FIRST = 4_102_444_800_000  # the year 2100: MLflow lists the latest start
 def update_timeline(ledger: Ledger, now: datetime) -> bool:
     """Bring the timeline up to the ledger, and say whether it was behind."""
     state, was_behind = ledger.state, False
-    last = (len(state.filed) - 1) // PART_BATCHES
+    last = (len(state.refs) - 1) // PART_BATCHES
     if last in state.timelines and not is_active(
         run := get_run(ledger.client, state.timelines[last])
     ):
@@ -30,7 +30,7 @@ def update_timeline(ledger: Ledger, now: datetime) -> bool:
             _start_part(ledger, last, now)
     while state.undrawn or state.stale:
         was_behind, wanted = True, state.undrawn.keys() | state.stale
-        parts = {n // PART_BATCHES for n, batch in enumerate(state.filed) if batch in wanted}
+        parts = {n // PART_BATCHES for n, batch in enumerate(state.refs) if batch in wanted}
         due = [
             p for p in sorted(parts) if p not in state.timelines or state.stale & {*state.part(p)}
         ]
@@ -55,10 +55,10 @@ def _start_part(ledger: Ledger, part: int, now: datetime) -> None:
 
 def _draw(ledger: Ledger, part: int) -> None:
     state = ledger.state
-    members = sorted((state.filed[batch] for batch in state.part(part)), key=order_of)
-    valid = [filed for filed in members if filed.status != "invalid"]
-    steps = {filed.batch: step for step, filed in enumerate(valid, part * PART_BATCHES)}
-    records = ledger.read([filed for filed in valid if filed.batch in state.undrawn])
+    members = sorted((state.refs[batch] for batch in state.part(part)), key=order_of)
+    valid = [ref for ref in members if ref.status != "invalid"]
+    steps = {ref.batch: step for step, ref in enumerate(valid, part * PART_BATCHES)}
+    records = ledger.read([ref for ref in valid if ref.batch in state.undrawn])
     metrics = (point for r in records for point in points(timeline_metrics(r), r, steps[r.batch]))
     with unless_deleted(ledger.client, state.timelines[part]):
         log_points(ledger.client, state.timelines[part], metrics)

@@ -7,7 +7,7 @@ import pytest
 
 import prevops
 from prevops._cli import main
-from prevops._cli.init_sample import propose_columns, propose_path
+from prevops._cli.init.sample import propose_columns, propose_path
 from prevops._config import load_config
 from tests.sites import register, scored
 

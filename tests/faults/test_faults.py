@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import prevops
-from prevops._monitor.delivery import LEASE
+from prevops._monitor.outputs.delivery import LEASE
 from tests.faults import victims
 from tests.faults.managed import Limits
 from tests.faults.outages import unreliable

@@ -15,7 +15,8 @@ from mlflow import MlflowClient
 
 from prevops._base import InvalidBatch, Unavailable
 from prevops._config import load_config
-from prevops._monitor import delivery, monitor, reports, rescaled, sequence
+from prevops._monitor import monitor, sequence
+from prevops._monitor.outputs import delivery, reports, rescaled
 from prevops._notify import Destination, slack
 from prevops._store import ledger
 

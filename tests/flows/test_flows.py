@@ -18,6 +18,7 @@ from prefect.settings import PREFECT_API_URL, temporary_settings
 
 import prevops
 from prevops import flows
+from prevops._cli import main
 from prevops._cli.serve import deployment_name
 from tests.planted import BAD_BATCHES, leaked
 from tests.servers import answers, free_port, running, serving, wait_for
@@ -229,6 +230,24 @@ def test_deploying_a_second_config_keeps_the_first(api, tmp_path):
         subprocess.run(command, check=True, cwd=tmp_path, env=environment)
     deployed = ask(api, "deployments", work_pools={"name": {"any_": ["idle"]}})
     assert sorted(one["parameters"]["config"] for one in deployed) == sorted(configs * 2)
+
+
+def test_a_folder_is_deployed_with_a_named_and_tagged_deployment_for_each(api, tmp_path, capsys):
+    names = sorted(uuid.uuid4().hex for _ in range(2))
+    shared = "model: {uri: 'models:/a/1'}\nsource: {path: '{batch}.csv', score: p}"
+    (tmp_path / "defaults.yaml").write_text(shared + "\nschedule: 0 6 * * *")
+    for name in names:
+        (tmp_path / f"{name}.yaml").write_text(f"extends: defaults.yaml\nname: '{name}'")
+    command = ["deploy", str(tmp_path), "--work-pool", "many"]
+    assert main(command) == 2 and "work-pool create many" in capsys.readouterr().err
+    httpx.post(f"{api}/work_pools/", json={"name": "many", "type": "process"}).raise_for_status()
+    assert main(command) == main(command) == 0
+    deployed = ask(api, "deployments", work_pools={"name": {"any_": ["many"]}})
+    assert sorted(one["name"] for one in deployed) == names
+    for one in deployed:
+        assert set(one["tags"]) == {"prevops", one["name"]}
+        assert one["parameters"] == {"config": str(tmp_path / f"{one['name']}.yaml")}
+        assert one["schedules"][0]["schedule"]["cron"] == "0 6 * * *"
 
 
 def _python_with_the_wheel(folder):

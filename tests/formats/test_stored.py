@@ -55,7 +55,7 @@ def test_the_history_reads_as_it_did():
     stored, state = sample(), State()
     for _, text in sorted(stored["ledger"].items()):
         state.apply(entry_from(text, {}))
-    records = [record_from(stored["records"][state.filed[b].run]) for b in sorted(state.filed)]
+    records = [record_from(stored["records"][state.refs[b].run]) for b in sorted(state.refs)]
     assert holds(rows_of(records, state.alerted), stored["history"])
     assert state.accept and state.mute and state.alerts.drifting and not state.pending
 

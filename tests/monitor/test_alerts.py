@@ -8,7 +8,7 @@ import prevops
 from prevops._alerts import Entry, Lease
 from prevops._base import MlflowDown
 from prevops._cli import main
-from prevops._monitor import delivery as notify
+from prevops._monitor.outputs import delivery as notify
 from prevops._store import Ledger, existing_ledger
 from tests.servers import free_port
 from tests.sites import HIGH, NORMAL, day, register, scored

@@ -25,8 +25,8 @@ def run_as_format_1(site, monkeypatch, *rates):
     write = ledger.entry_text
 
     def older(entry, writer):
-        filed = entry.filed and replace(entry.filed, model=None)
-        return write(replace(entry, source=None, filed=filed), writer)
+        ref = entry.ref and replace(entry.ref, model=None)
+        return write(replace(entry, source=None, ref=ref), writer)
 
     with monkeypatch.context() as patch:
         patch.setattr(ledger, "entry_text", older)

@@ -28,7 +28,19 @@ from prevops._drift import DriftSettings, as_true_labels
 from prevops._estimation import Validation, as_validation
 from prevops._join import Joined, LabelSource
 from prevops._models import ResolvedModel
-from prevops._monitor.frames import (
+from prevops._monitor import (
+    Monitor,
+    Steps,
+    as_frame,
+    directly,
+    invalid_row,
+    record_batches,
+    result_rows,
+)
+from prevops._scan import Rows
+from prevops._sources import BatchRef, FrameBatch, FrameSource
+from prevops._store import MemoryStore, Record
+from prevops._track.frames import (
     LABEL,
     WEIGHT,
     Group,
@@ -38,12 +50,6 @@ from prevops._monitor.frames import (
     in_periods,
     score_columns,
 )
-from prevops._monitor.loop import Steps, directly, record_batches
-from prevops._monitor.monitor import Monitor
-from prevops._monitor.table import as_frame, invalid_row, result_rows
-from prevops._scan import Rows
-from prevops._sources import BatchRef, FrameBatch, FrameSource
-from prevops._store import MemoryStore, Record
 
 _MAX_ONE_ROW_BATCHES = 100
 
@@ -194,7 +200,7 @@ def _replayed(
         record_batches(monitor, attempt := Steps(config, directly))
         for error in (*attempt.errors, *monitor.unread.values(), *monitor.problems):
             raise InputError(str(error)) if isinstance(error, ConfigError) else error
-    return monitor.store.read(list(monitor.store.state.filed.values()))
+    return monitor.store.read(list(monitor.store.state.refs.values()))
 
 
 def _known(batches: Sequence[FrameBatch], delay: Any) -> list[int]:

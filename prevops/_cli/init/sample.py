@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from prevops._cli.init_text import Proposal
+from prevops._cli.init.text import Proposal
 from prevops._sources import is_like_a_name, numbers, plain
 
 _SCORE_WORDS = re.compile(

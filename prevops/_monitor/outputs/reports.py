@@ -15,7 +15,7 @@ from prevops._models import answering
 from prevops._monitor.guard import guarded
 from prevops._monitor.measure import earlier_records, models_of, outdated, results_of, with_classes
 from prevops._monitor.monitor import Monitor, now
-from prevops._monitor.rescaled import rescalers
+from prevops._monitor.outputs.rescaled import rescalers
 from prevops._notify import Message, compose, destinations, lead_of
 from prevops._reports import lead_row, message_note, overview_note
 from prevops._scan import read_rows
@@ -102,10 +102,10 @@ def chart(monitor: Monitor, message: Message | None = None) -> bytes:
     from prevops._reports import prevalence_chart
 
     config, state = monitor.config, monitor.store.state
-    about = state.filed.get(message.lead.batch or "") if message else None
+    about = state.refs.get(message.lead.batch or "") if message else None
     end = state.place(about.batch, about.time) + CHARTED_BATCHES // 3 if about else len(state.valid)
     shown = state.valid[max(min(end, len(state.valid)) - CHARTED_BATCHES, 0) : end]
-    invalid = [filed for filed in state.filed.values() if filed.status == "invalid"]
+    invalid = [ref for ref in state.refs.values() if ref.status == "invalid"]
     records = monitor.store.read(sorted(shown + invalid[-10:], key=order_of)[-CHARTED_BATCHES:])
     latest = next((record.result for record in reversed(records) if record.result), None)
     key = (message and message.key) or (lead_row(latest).key if latest else None)
@@ -131,7 +131,7 @@ def chart(monitor: Monitor, message: Message | None = None) -> bytes:
 def linked_message(monitor: Monitor, notifications: Sequence[Notification]) -> Message:
     """The message, with links to a run of its own. No fault in making that run holds it back."""
     config, ledger, state = monitor.config, monitor.ledger, monitor.ledger.state
-    named = [state.filed[one.batch] for one in notifications if one.batch in state.filed]
+    named = [state.refs[one.batch] for one in notifications if one.batch in state.refs]
     records = {record.batch: record for record in ledger.read(named)}
     lead = lead_of(notifications)
     message = compose(config, notifications, records, ledger.latest(), _last_drifted(monitor, lead))
@@ -145,10 +145,10 @@ def linked_message(monitor: Monitor, notifications: Sequence[Notification]) -> M
 
 def _last_drifted(monitor: Monitor, lead: Notification) -> Key | None:
     """For a recovery, the rate that the alert was about."""
-    filed = monitor.store.state.filed.get(lead.batch or "")
-    if lead.kind != "recovery" or not filed:
+    ref = monitor.store.state.refs.get(lead.batch or "")
+    if lead.kind != "recovery" or not ref:
         return None
-    earlier = results_of(earlier_records(monitor.store, filed.batch, filed.time))
+    earlier = results_of(earlier_records(monitor.store, ref.batch, ref.time))
     return next((lead_row(result).key for result in reversed(earlier) if result.drifted), None)
 
 
@@ -221,10 +221,10 @@ def log_reports(monitor: Monitor, batches: Mapping[str, BatchRef]) -> None:
 def _report(monitor: Monitor, record: Record, batches: Mapping[str, BatchRef]) -> str:
     from prevops._reports import evidently_report
 
-    config, filed = monitor.config, monitor.store.state.filed[record.batch]
+    config, ref = monitor.config, monitor.store.state.refs[record.batch]
     validation = monitor.find_model(record.models[0].uri, None).validation
     config = config.model_copy(update={"source": with_classes(config.source, validation)})
-    baseline = _baseline(monitor, batches, filed) if config.report.features else []
+    baseline = _baseline(monitor, batches, ref) if config.report.features else []
     return evidently_report(
         record,
         validation,
@@ -241,11 +241,11 @@ def _baseline(
     """The earliest batches, since the last accept, that did not drift and are still there."""
     state = monitor.ledger.state
     before = state.valid[: state.place(current.batch, current.time)]
-    start = max((n for n, filed in enumerate(before) if filed.accepted), default=0)
+    start = max((n for n, ref in enumerate(before) if ref.accepted), default=0)
     usable = [f for f in before[start:] if f.status != "drifted" and f.batch in batches]
     usable = usable[: max(monitor.config.drift.baseline_batches, BASELINE_BATCHES)]
     spread = usable[:: max(1, len(usable) // BASELINE_BATCHES - 1)][:BASELINE_BATCHES]
-    return [batches[filed.batch] for filed in spread]
+    return [batches[ref.batch] for ref in spread]
 
 
 def _sample(config: Config, batches: Sequence[BatchRef]) -> "pd.DataFrame":

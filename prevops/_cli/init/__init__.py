@@ -8,8 +8,8 @@ from pathlib import Path
 import pyarrow as pa
 
 from prevops._base import ConfigError, InvalidBatch
-from prevops._cli.init_sample import propose_classes, propose_columns, propose_path
-from prevops._cli.init_text import Proposal, config_text
+from prevops._cli.init.sample import propose_classes, propose_columns, propose_path
+from prevops._cli.init.text import Proposal, config_text
 from prevops._cli.output import say
 from prevops._config import Model, scrub
 from prevops._models import ResolvedModel, answering, connect, locate, resolve_model, sqlite_file

@@ -11,8 +11,8 @@ from filelock import FileLock
 from prevops._alerts import MAX_DETAIL, Entry, Notification, State, health, reminder, silence
 from prevops._base import PrevopsError, digest
 from prevops._config import Config, scrub
-from prevops._monitor.delivery import dispatch
 from prevops._monitor.monitor import Monitor, memo, now
+from prevops._monitor.outputs.delivery import dispatch
 from prevops._notify import Destination, compose, destinations
 
 

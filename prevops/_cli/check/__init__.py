@@ -10,8 +10,8 @@ from statistics import median
 
 from prevops._base import ConfigError, InputError, PrevopsError
 from prevops._cli import BAD_USAGE, FAILED
-from prevops._cli.check_findings import Doubt, detectable_lines, model_lines, segment_lines
-from prevops._cli.check_services import channel_lines, no_channel_lines, prefect_lines, try_writing
+from prevops._cli.check.findings import Doubt, detectable_lines, model_lines, segment_lines
+from prevops._cli.check.services import channel_lines, no_channel_lines, prefect_lines, try_writing
 from prevops._cli.monitors import for_each_monitor
 from prevops._cli.output import console, say, shown
 from prevops._config import Config, scrub
@@ -118,7 +118,7 @@ def _mlflow(seen: _Seen) -> Iterator[str]:
         ledger = seen.ledger = existing_ledger(client, config.name)
         try_writing(client, ledger)
     seen.find_model = model_finder(client, config.model)
-    recorded = f"has recorded {len(ledger.state.filed):,} batches" if ledger else "has not run yet"
+    recorded = f"has recorded {len(ledger.state.refs):,} batches" if ledger else "has not run yet"
     yield f"It answers. The monitor {config.name!r} {recorded}."
 
 

@@ -9,7 +9,7 @@ from prefect import get_client
 from prefect.settings import get_current_settings
 
 from prevops._base import PrevopsError, Unavailable
-from prevops._cli.check_findings import Doubt
+from prevops._cli.check.findings import Doubt
 from prevops._cli.serve import cron_schedule
 from prevops._config import Config, Slack
 from prevops._notify import TIMEOUT, Destination, secret_of

@@ -16,7 +16,7 @@ from prevops._alerts import Delivery, Entry, Lease, Notification, State, worth_s
 from prevops._base import PrevopsError, digest, log
 from prevops._config import Config, scrub
 from prevops._monitor.monitor import Monitor, memo, now
-from prevops._monitor.reports import chart, linked_message
+from prevops._monitor.outputs.reports import chart, linked_message
 from prevops._notify import LONGEST_SEND, Destination, destinations, upload_chart
 
 LEASE = timedelta(seconds=LONGEST_SEND + 30)

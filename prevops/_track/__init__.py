@@ -1,0 +1,1 @@
+"""`track`: the monitor's loop on a DataFrame, with a store in memory."""
