@@ -33,7 +33,7 @@ from prevops._base import (
 )
 from prevops._config import SourceSettings
 from prevops._sources.batch import BatchRef, Chunk, File, FileSlice, Load, Projection, Source
-from prevops._sources.cells import labels, names, numbers
+from prevops._sources.cells import amounts, labels, names, numbers
 from prevops._sources.columns import column
 from prevops._sources.limits import MAX_BATCHES_IN_COLUMN
 from prevops._sources.listing import Found, growing
@@ -243,7 +243,10 @@ def _row_hashes(source: SourceSettings, chunk: Chunk, columns: Sequence[str]) ->
         scores = written_scores(source, chunk).astype(np.float64)
         hashes = np.where(np.isnan(scores), np.nan, scores).view(np.uint64)  # one NaN of many
     for name in source.numbers[bool(source.score) :]:
-        values64 = numbers(column(chunk, name)).astype(np.float64)
+        cells = column(chunk, name)
+        values64 = (amounts(cells)[0] if name == source.weight else numbers(cells)).astype(
+            np.float64
+        )
         hashes = mixed(hashes) + np.nan_to_num(values64, nan=-1).view(np.uint64)
     for name in columns:
         codes, values = labels(column(chunk, name))

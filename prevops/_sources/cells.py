@@ -17,6 +17,11 @@ FAILURE = re.compile(
 UNREADABLE = np.inf  # outside every scale's range, so it is refused together with such values
 
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$"
+_GROUPED = {  # by thousands separator. 1.234 alone is an ordinary number
+    ",": r"(,\d{3})+(\.\d+)?",
+    r"\.": r"\.\d{3}((\.\d{3})+(,\d+)?|,\d+)",
+    "[ '\xa0\u202f]": "([ '\xa0\u202f]\\d{3})+([.,]\\d+)?",
+}
 
 
 def numbers(array: pa.Array, *, in_percent: bool = False, yes_no: bool = True) -> Floats:
@@ -35,6 +40,24 @@ def numbers(array: pa.Array, *, in_percent: bool = False, yes_no: bool = True) -
         except pa.ArrowNotImplementedError:
             return np.where(_present(array), UNREADABLE, np.nan)
     return _as_numpy(array, np.float64, np.nan)
+
+
+def amounts(array: pa.Array) -> tuple[Floats, NDArray[np.bool_]]:
+    """Numbers that may have a currency and thousands separators, and which are ambiguous."""
+    if pa.types.is_dictionary(array.type):
+        array = array.dictionary_decode()
+    if array.type not in (pa.string(), pa.large_string()):
+        return numbers(array, yes_no=False), np.zeros(len(array), bool)
+    with suppress(pa.ArrowInvalid):
+        return numbers(array.cast(pa.float64())), np.zeros(len(array), bool)
+    import pyarrow.compute as pc
+
+    text = pc.utf8_trim(array.fill_null(""), " \t\xa0\u202f$€£¥")
+    ambiguous = pc.match_substring_regex(text, r"^[1-9]\d{0,2},\d{3}$")
+    for separator, form in _GROUPED.items():
+        is_grouped = pc.match_substring_regex(text, rf"^[1-9]\d{{0,2}}{form}$")
+        text = pc.if_else(is_grouped, pc.replace_substring_regex(text, separator, ""), text)
+    return numbers(text, yes_no=False), np.array(ambiguous.to_pylist(), bool)
 
 
 def labels(array: pa.Array) -> tuple[Integers, pa.Array]:

@@ -19,7 +19,7 @@ from prevops._base import (
 )
 from prevops._config import SourceSettings
 from prevops._sources.batch import Chunk
-from prevops._sources.cells import UNREADABLE, labels, names, numbers
+from prevops._sources.cells import UNREADABLE, amounts, labels, names, numbers
 from prevops._sources.columns import CLASS_LISTS, column, column_and_parent, fields_of, plain
 from prevops._sources.limits import quoted_score
 from prevops._sources.predictions import read_predictions
@@ -52,11 +52,14 @@ def read_scores(source: SourceSettings, chunk: Chunk) -> Scored:
     scored = _of_classes(source, chunk) if source.classes else _of_positive(source, chunk)
     if not source.weight:
         return scored
-    weights = numbers(column(chunk, source.weight), yes_no=False).astype(np.float64)
-    wrong = ~((weights >= 0) & (weights <= MAX_WEIGHT))
+    weights, ambiguous = amounts(column(chunk, source.weight))
+    weights = weights.astype(np.float64)
+    wrong = ambiguous | ~((weights >= 0) & (weights <= MAX_WEIGHT))
     if (wrong := wrong if scored.missing is None else wrong & ~scored.missing).any():
         weight = weights[wrong.argmax()]
         problem = "empty" if np.isnan(weight) else "negative" if weight < 0 else "no finite number"
+        if ambiguous[wrong.argmax()]:
+            problem = "ambiguous, since its comma may mark thousands or decimals. Write no commas"
         raise InvalidBatch(
             f"{chunk.place(int(wrong.argmax()))}: the weight in column {source.weight!r} is "
             f"{problem}. Give every scored row a weight of 0 or more."
