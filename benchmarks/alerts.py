@@ -27,6 +27,7 @@ from benchmarks.streams import (
 from prevops._drift import DriftResult
 
 DATA, WITHIN, RISEN = "votes", 14, 0.075
+SEED = 3  # of streams that the detector was not tuned on
 DRAWS, OTHER_DRAWS, PEER_DRAWS, EARLY_DRAWS = 40, 10, 2, 100
 CHANGES: dict[str, Callable[[int], float]] = {
     "step to 7.5%": lambda _: RISEN,
@@ -85,7 +86,7 @@ def run_peers(population: Population, own: pd.DataFrame, draws: int) -> pd.DataF
     rows = own[own["draw"] < draws].assign(tool="prevops").to_dict("records")
     for number, (name, shape) in enumerate(PROTOCOL.items()):
         for draw in range(draws):
-            stream = Stream(population, shape, [0, number, draw])
+            stream = Stream(population, shape, [SEED, number, draw])
             rows += [{"stream": name, "tool": p, **peer_draw(stream, p)} for p in PEERS]
     return pd.DataFrame(rows)
 
@@ -174,7 +175,7 @@ def show(title: str, rows: Table) -> None:
 def main() -> None:
     quick = is_quick(__doc__)
     population = Population(scored(DATA))
-    protocol = run(population, PROTOCOL, 1 if quick else DRAWS, seed=0)
+    protocol = run(population, PROTOCOL, 1 if quick else DRAWS, seed=SEED)
     show("Seven streams; alerts in 1,000 stable batches", by_stream(protocol, mean=True))
     show("Other changes", by_change(protocol))
     others = run(population, OTHERS, 1 if quick else OTHER_DRAWS, seed=1)

@@ -20,7 +20,7 @@ from prevops._estimation import clipped
 LONGEST_WINDOW = 28
 LEVEL = 0.001  # of each window's two-sided test
 MARGIN = 2.0  # standard errors by which a change must pass min_change
-HOLD = 0.85  # the share of the bar for starting an episode that keeps it going
+HOLD = 0.95  # the share of the bar for starting an episode that keeps it going
 RETURN_ERRORS = 3.0
 DOUBTFUL_BATCHES = 3  # after an episode has faded
 _LONG_WEEKEND = timedelta(days=3)

@@ -125,7 +125,7 @@ def fit(
     offsets = _model_offsets(observations, values - reported, rate)
     # Near 0 or 1, the errors of sampling and of validation hide how near the rate is.
     hidden = math.sqrt(sampling.min() + (_model_offsets(observations, 0, rate) ** 2).sum(1).max())
-    unit = max(min(rate, 1 - rate), hidden)
+    unit = math.hypot(min(rate, 1 - rate), 1.5 * hidden)
     clock, seasons = _calendar(points)
     levels = np.column_stack([np.ones(len(points)), former]) * _FLAT
     design = np.hstack([levels, seasons * SEASONAL_SD * unit, offsets])
