@@ -1,6 +1,6 @@
 """Adjusted prevalence as a metric for your own Evidently reports.
 
-Example:
+Examples:
     >>> from evidently import Report
     >>> from evidently.tests import lte
     >>> validation = Validation.from_counts(tp=80, fn=20, tn=855, fp=45)

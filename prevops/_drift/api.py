@@ -78,7 +78,7 @@ def estimate(
     Returns:
         An `Estimate`, or for several classes a dictionary of them by class name.
 
-    Example:
+    Examples:
         >>> validation = Validation.from_rates(recall=0.96, specificity=0.89)
         >>> round(estimate([1, 0], validation, counts=[23, 127]).prevalence, 3)
         0.051
@@ -142,7 +142,7 @@ def compare(
     Returns:
         A `Comparison`, or for several classes a dictionary of them by class name.
 
-    Example:
+    Examples:
         >>> validation = Validation.from_counts(tp=80, fn=20, tn=90, fp=10)
         >>> rise = compare([1] * 1700 + [0] * 8300, [1] * 1900 + [0] * 8100, validation)
         >>> round(rise.difference, 3), rise.low > 0
@@ -191,7 +191,7 @@ def choose_threshold(
         class_name: With several classes, the one whose score is thresholded.
         prevalence: The batch's rate, if it is known better than the scores alone can tell.
 
-    Example:
+    Examples:
         >>> validation = Validation.from_counts(tp=80, fn=20, tn=90, fp=10)
         >>> choose_threshold([0.1, 0.2, 0.3, 0.8, 0.9], validation, flagged=2).threshold
         0.8

@@ -59,7 +59,7 @@ def rescale(scores: ArrayLike, *, base_rate: Any, new_rate: Any) -> Any:
     Returns:
         An array, or for a Series a Series with the same index and name.
 
-    Example:
+    Examples:
         >>> rescale([0, 0.5, 0.9, 1], base_rate=0.5, new_rate=0.05).round(3).tolist()
         [0.0, 0.05, 0.321, 1.0]
     """

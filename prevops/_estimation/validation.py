@@ -39,7 +39,7 @@ class Validation:
     of positives that the scores assume: the training set's, after any resampling or weighting.
     Only rescaling needs it. A classifier that cannot be told from chance is refused.
 
-    Example:
+    Examples:
         >>> Validation.from_counts(tp=80, fn=20, tn=855, fp=45).specificity
         0.95
     """
@@ -107,7 +107,12 @@ class Validation:
 
     @classmethod
     def from_confusion_matrix(cls, matrix: ArrayLike, *, classes: Sequence[Any]) -> Validation:
-        """For hard predictions of several classes. Rows are true classes, as in scikit-learn."""
+        """For hard predictions of several classes.
+
+        Args:
+            matrix: The counts, with a row for each true class, as in scikit-learn.
+            classes: The classes' names, in the matrix's order.
+        """
         from prevops._estimation.validation_rows import validation_from_confusion_matrix
 
         return validation_from_confusion_matrix(matrix, classes)

@@ -115,7 +115,7 @@ def track(
         batch. `prevalence` is the best estimate by the last batch, and `first_prevalence` the one
         made when its own batch arrived.
 
-    Example:
+    Examples:
         >>> flagged = [1300, 1330, 1280, 1310, 1290, 2050]
         >>> frame = pd.DataFrame({"day": [*range(6)] * 2, "score": [1] * 6 + [0] * 6})
         >>> frame["n"] = flagged + [20_000 - n for n in flagged]
