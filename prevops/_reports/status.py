@@ -26,7 +26,9 @@ body { font: 15px system-ui, sans-serif; color: #1c2430; margin: 24px auto; max-
 table { border-collapse: collapse; width: 100% }
 th, td { text-align: left; padding: 8px 10px; border-bottom: 1px solid #e7eaef }
 th, small { color: #667085; font-weight: normal }
-td { overflow-wrap: anywhere }
+td { overflow-wrap: anywhere; max-width: 220px }
+td:nth-child(-n+5) { min-width: 100px }
+td:nth-child(3) { min-width: 190px }
 .bad { color: #d6333f; font-weight: bold }
 .figure { white-space: nowrap }
 """
