@@ -134,6 +134,8 @@ def are_words(values: Any) -> bool:
         or isinstance(values, Iterator)
     ):
         return False
+    if getattr(values, "ndim", 1) != 1:
+        return False
     first = islice(values.to_pylist() if hasattr(values, "to_pylist") else values, 100)
     texts = [value for value in first if isinstance(value, str)]
     return (

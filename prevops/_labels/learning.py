@@ -139,7 +139,8 @@ def _covariances(batches: Sequence[Labelled]) -> tuple[Floats, Floats]:
     ).T
     numbers, found, sizes = np.array([(b.number, b.rate, b.size) for b in batches]).T
     lags = np.abs(numbers[:, None] - numbers)
-    same = lags == 0
+    # After a late batch, two may have one number. The last is there twice if it has an audit.
+    same = np.array([[one is other for other in shifts] for one in shifts])
     shared = np.array([s.validation_errors for s in shifts]) * np.c_[1 - adjusted, adjusted]
     shared *= weight[:, None]
     own = weight**2 * sampling + (1 - weight) ** 2 * calibrated * (1 - calibrated) / rows

@@ -4,6 +4,7 @@ import base64
 import json
 import zlib
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from mlflow.entities import Param
@@ -12,9 +13,11 @@ import prevops
 from prevops._alerts import State
 from prevops._monitor import rows_of
 from prevops._store.formats import entry_from, entry_text, joined_pieces, record_from, record_tags
+from prevops._store.ledger import _loaded
 from tests.sites import day, scored
 
 SAMPLE = Path(__file__).with_name("monitor-1.json")
+ACTIVE = SimpleNamespace(lifecycle_stage="active")
 
 
 def sample():
@@ -91,3 +94,23 @@ def test_a_newer_format_is_refused():
         entry_from('{"format": 99}', {})
     with pytest.raises(prevops.PrevopsError, match="Upgrade prevops"):
         record_from({"prevops.format": "99"})
+
+
+def test_a_format_2_store_opens_from_its_checkpoint_and_from_its_entries():
+    text = SAMPLE.with_name("monitor-2.json").read_text()
+    stored = json.loads(text)
+    runs = {
+        run: SimpleNamespace(data=SimpleNamespace(**data), info=ACTIVE)
+        for run, data in stored["runs"].items()
+    }
+    client = SimpleNamespace(get_run=runs.get)
+    for tags in (stored["experiment"], {"prevops.ledger": stored["experiment"]["prevops.ledger"]}):
+        state = _loaded(client, "sample", SimpleNamespace(tags=tags)).state
+        records = [record_from(runs[ref.run].data.tags) for ref in state.valid]
+        assert holds(rows_of(records, state.alerted), stored["history"])
+        assert state.alerts.drifting and state.delivered and not state.pending
+
+
+def test_format_2_validation_results_open_whole():
+    for stored in json.loads(SAMPLE.with_name("validation-2.json").read_text()).values():
+        assert holds(json.loads(json.dumps(prevops.Validation.from_dict(stored).to_dict())), stored)

@@ -182,3 +182,16 @@ def test_a_cache_file_that_was_left_empty_costs_only_time(site, days):
         file.write_bytes(b"")
     put(site, days[0], days[1])
     assert wholes(site.run())["batch"].tolist() == [day(1)]
+
+
+def test_a_late_batch_does_not_spoil_what_labels_teach(site):
+    site.configure(labels={"path": "labels.parquet"})
+    days = [batch(number) for number in range(4)]
+    put(site, *days)
+    for numbers in ((0, 2, 3), (1,)):
+        for number in numbers:
+            site.write(number, days[number])
+        site.run()
+    site.write(4, batch(4))
+    row = site.run().iloc[-1]
+    assert 0.03 < row["low"] < 0.05 < row["high"] < 0.07

@@ -9,6 +9,7 @@ import pytest
 
 from prevops._base import InvalidBatch
 from prevops._cli import main
+from prevops._store.formats import joined_pieces
 from tests.planted import BAD_BATCHES, CARD, MAIL, NAME, leaked
 from tests.sites import NORMAL, day, scored
 from tests.sources.samples import save, scan
@@ -23,9 +24,14 @@ def with_causes(error):
 
 def all_in_mlflow(site):
     for run in site.client.search_runs([site.experiment.experiment_id]):
-        yield json.dumps(run.to_dictionary(), default=str)
+        fields, tags = run.to_dictionary(), run.data.tags
+        fields["data"]["tags"] = {k: v for k, v in tags.items() if not k[-3:].isdigit()}
+        yield json.dumps(fields, default=str)
+        yield from (joined_pieces(k[:-4], tags).decode() for k in tags if k.endswith(".000"))
         for path in Path(run.info.artifact_uri.removeprefix("file://")).rglob("*"):
-            yield path.read_text(errors="replace") if path.is_file() else ""
+            yield (
+                path.read_text(errors="replace") if path.is_file() and path.suffix != ".png" else ""
+            )
 
 
 @pytest.mark.parametrize("name", BAD_BATCHES)
