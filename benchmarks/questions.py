@@ -60,7 +60,10 @@ def weights(rng: Generator, held: Scored, rest: Scored) -> Figures:
     def amounts(rows: Scored) -> np.ndarray:
         return rng.lognormal(0.7 * rows.labels + rows.scores, 1.5)
 
-    validation = validated(held, weights=amounts(held))
+    try:
+        validation = validated(held, weights=amounts(held))
+    except prevops.InputError:  # so few effective rows that the model cannot be told from chance
+        return
     for rate in RATES:
         batch = rest.draw(rng, ROWS, rate)
         found = prevops.estimate(batch.scores, validation, weights=(own := amounts(batch)))
