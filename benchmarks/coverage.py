@@ -4,18 +4,17 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from benchmarks.data import TASKS, Scored, scored
-from benchmarks.output import is_quick, print_table, save
+from benchmarks.output import is_quick, print_table
 from prevops._base import MIDDLE, BatchSummary, Histogram, InputError
 from prevops._drift import ModelSlice, estimate_rows
 from prevops._estimation import Validation, under_label_shift, validation_from_scores
 
 VALIDATION_ROWS = (200, 2000, 20_000)
 BATCHES = tuple(product((0.001, 0.01, 0.1, 0.5), (200, 5000, 1_000_000)))  # rate and rows
-METHODS = ("efficient", "Lang-Reiczigel")
+METHODS = ("prevops", "Lang-Reiczigel")
 
 
 @dataclass(frozen=True)
@@ -89,25 +88,7 @@ def report(settings: list[Setting]) -> None:
     print_table(f"Coverage of 95% intervals in {len(settings)} settings", header, table)
     print()
     for setting in sorted(settings, key=lambda setting: setting.coverage[0])[:5]:
-        print(f"- efficient: {setting.coverage[0]:.1%} on {setting.name}")
-
-
-def plot(settings: list[Setting]) -> Figure:
-    figure = Figure(figsize=(7, 3.8), layout="constrained")
-    axes = figure.subplots()
-    for rows in VALIDATION_ROWS:
-        group = [setting for setting in settings if setting.validation_rows == rows]
-        widths = [setting.width[0] / setting.width[1] for setting in group]
-        axes.scatter(widths, [100 * s.coverage[0] for s in group], s=12, label=f"{rows:,}")
-    axes.axhline(95, color="grey", linewidth=0.8)
-    axes.axvline(1, color="grey", linewidth=0.8)
-    axes.set(
-        title="The efficient estimator's 95% interval, one point for each setting",
-        xlabel="width, relative to Lang-Reiczigel's",
-        ylabel="coverage (%)",
-    )
-    figure.legend(title="validation rows", frameon=False, loc="outside right upper")
-    return figure
+        print(f"- prevops: {setting.coverage[0]:.1%} on {setting.name}")
 
 
 def main() -> None:
@@ -119,8 +100,6 @@ def main() -> None:
         for setting in settings_of(name, scored(name), rows, repeats)
     ]
     report(settings)
-    if not quick:
-        save(plot(settings), "coverage.png")
 
 
 if __name__ == "__main__":
