@@ -9,8 +9,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import brentq
-from scipy.special import expit, logit
 
 from prevops._base import BINS, Floats, Integers, bin_of, bin_scores
 from prevops._estimation import Validation
@@ -58,6 +56,8 @@ def plan_audit(
 
 def quotas(plan: Plan, size: int) -> Floats:
     """Each stratum's due of the labels: at least one, and no more than it has rows."""
+    from scipy.optimize import brentq
+
     rows, effort = plan.per_stratum(plan.rows), plan.per_stratum(plan.effort)
     if size >= rows.sum():
         return rows
@@ -90,6 +90,8 @@ def _chance(
     scores: Floats, rows: Floats, flagged: NDArray[np.bool_], validation: Validation
 ) -> Floats:
     """Scores shifted, on each side of the cutoff, to the mean that Bayes' rule gives that side."""
+    from scipy.special import expit, logit
+
     recall, false_alarms = np.clip(
         [validation.recall, 1 - validation.specificity], _SURE, 1 - _SURE
     )
@@ -108,6 +110,9 @@ def _chance(
 
 
 def _shifted_to(mean: float, log_odds: Floats, shares: Floats) -> Floats:
+    from scipy.optimize import brentq
+    from scipy.special import expit
+
     return expit(log_odds + brentq(lambda shift: expit(log_odds + shift) @ shares - mean, -30, 30))
 
 

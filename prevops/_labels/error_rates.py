@@ -6,8 +6,6 @@ from functools import lru_cache
 from math import hypot, sqrt
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import ndtri
 
 from prevops._estimation import Validation
 from prevops._labels.interval import weighted_interval
@@ -89,6 +87,8 @@ def _confusion_matrix(audits: Sequence[Audit], confidence: float) -> list[_Amoun
 
 def _count(rows: float, confidence: float) -> _Amount:
     """The score interval of a Poisson count."""
+    from scipy.special import ndtri
+
     z = ndtri((1 + confidence) / 2)
     half_width = z * sqrt(rows + z**2 / 4)
     return _Amount(rows, half_width - z**2 / 2, half_width + z**2 / 2)
@@ -96,6 +96,8 @@ def _count(rows: float, confidence: float) -> _Amount:
 
 @lru_cache(maxsize=64)
 def _proportion(share: float, size: float, confidence: float) -> _Amount:
+    from scipy.special import ndtri
+
     if size * share * (1 - share) > _MANY:  # then Wilson's interval alone is as good, and quicker
         z = ndtri((1 + confidence) / 2)
         move = (0.5 - share) * z**2 / (size + z**2)
@@ -123,6 +125,7 @@ def _measured(right: _Amount, wrong: _Amount) -> tuple[float | None, float | Non
 
 def _lowest(part: _Amount, rest: _Amount) -> float:
     """The lower limit of part / (part + rest), from the margins of each (the MOVER method)."""
+    from scipy.optimize import brentq
 
     def surplus(rate: float) -> float:
         margin = hypot((1 - rate) * part.below, rate * rest.above)

@@ -1,8 +1,6 @@
 """A confidence interval for a weighted sum of proportions, which holds where counts are zero."""
 
 import numpy as np
-from scipy.optimize import brentq
-from scipy.special import ndtri, rel_entr
 
 from prevops._base import Floats
 
@@ -15,12 +13,17 @@ def weighted_interval(
     A total is kept unless both the score test and the likelihood-ratio test reject it. With one
     sample, the first is Wilson's interval. Alone, each is too short on one side for rare events.
     """
+    from scipy.special import ndtri
+
     critical = ndtri((1 + confidence) / 2) ** 2
     low = _lowest(weights, shares, sizes, critical)
     return low, float(weights.sum()) - _lowest(weights, 1 - shares, sizes, critical)
 
 
 def _lowest(weights: Floats, shares: Floats, sizes: Floats, critical: float) -> float:
+    from scipy.optimize import brentq
+    from scipy.special import rel_entr
+
     def likeliest(log_pull: float) -> Floats:
         """The likeliest shares whose total is lower, by a Lagrange multiplier on the total."""
         pull = np.exp(log_pull) * weights / sizes

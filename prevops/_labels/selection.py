@@ -7,7 +7,6 @@ flagged row with or without a random sample of the rest. Arrays hold a number fo
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import bdtr, bdtrc
 
 from prevops._base import Floats
 from prevops._labels.design import SMALLEST_DRAW, Plan, quotas
@@ -89,6 +88,8 @@ def _missing_side(plan: Plan, labelled: Floats) -> str | None:
 
 def _lopsided(plan: Plan, labelled: Floats) -> str | None:
     """At each edge between strata, a binomial test of how many labels lie above it."""
+    from scipy.special import bdtr, bdtrc
+
     labels = int(labelled.sum())
     planned, even = (_above(shares) for shares in _expected_shares(plan, labelled))
     found = _above(plan.per_stratum(labelled))

@@ -30,10 +30,10 @@ def test_help_and_import_load_nothing_heavy():
     assert not heavy & loaded_by("import prevops._cli; prevops._cli.main(['--help'])")
 
 
-def test_estimate_loads_neither_mlflow_nor_pandas(flagged_23_of_150):
+def test_estimate_loads_neither_mlflow_nor_pandas_nor_the_optimisers(flagged_23_of_150):
     arguments = ["estimate", flagged_23_of_150, "--score", "p", *RATES]
     loaded = loaded_by(f"import prevops._cli; sys.exit(prevops._cli.main({arguments}))")
-    assert not {"mlflow", "pandas"} & loaded
+    assert not {"mlflow", "pandas", "scipy.optimize"} & loaded
 
 
 def test_a_run_with_nothing_new_loads_neither_evidently_nor_matplotlib(site):
