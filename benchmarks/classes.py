@@ -14,7 +14,7 @@ from benchmarks.draws import quapy_runs
 from benchmarks.output import print_table
 from benchmarks.real_data import streams_in
 
-VALIDATION_ROWS, BATCH_ROWS, SPLITS, BATCHES = 2000, 1000, 6, 20
+VALIDATION_ROWS, BATCH_ROWS, SPLITS, BATCHES = 2000, 1000, 50, 4
 
 
 def diamonds() -> pd.DataFrame:

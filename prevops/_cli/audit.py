@@ -43,7 +43,7 @@ def chosen_batch(config: Config, name: str | None) -> BatchRef:
     if name in waiting:
         raise PrevopsError(f"Batch {name} is not complete yet: {waiting[name]}")
     if not ready:
-        place = config.source.path or config.source.delta or config.source.table
+        place = config.source.place
         raise PrevopsError(f"{place} holds no complete batch. `prevops check` shows what is there.")
     first, last = listing.ready[0].name, listing.ready[-1].name
     if name and name not in ready:

@@ -107,6 +107,11 @@ class SourceSettings(Section):
         """The columns of scores and of weights."""
         return tuple(filter(None, (self.score, *dict(self.class_scores).values(), self.weight)))
 
+    @property
+    def place(self) -> str:
+        """What messages call the source. It never holds a database's URL."""
+        return self.path or self.delta or self.table or ""
+
     @model_validator(mode="before")
     @classmethod
     def _scores_by_class(cls, keys: Any) -> Any:

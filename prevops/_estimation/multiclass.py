@@ -20,7 +20,7 @@ from prevops._estimation.result import MISFIT, Estimate, Estimated, Shift, clipp
 from prevops._estimation.shrinkage import overdispersion
 
 _PENALTY = 3.0  # on the calibration's departure from the model's own scores
-_PSEUDO_COUNT = 0.25  # of the Dirichlet prior that keeps the rates inside the simplex
+_PSEUDO_COUNT = 0.5  # of Jeffreys' prior, which keeps the rates inside the simplex
 _ROWS_PER_CELL = 10  # that the fit check needs, on average
 _ARRAYS = ("shares", "sizes", "prevalence", "scores")
 
@@ -155,7 +155,10 @@ def class_rates(
     problem, count = _Problem.of(histogram, validation, flags_only), len(validation.names)
     rates = validation.prevalence
     for _ in range(3):
-        unclipped, sampling, shared = problem.solved(0.8 * rates + 0.2 / count, rates)
+        # The best statistic weighs each class by what it adds to the variance, on both sides.
+        near = 0.8 * rates + 0.2 / count
+        weights = near / problem.size + near**2 / validation.sizes
+        unclipped, sampling, shared = problem.solved(weights / weights.sum(), rates)
         rates = _on_simplex(unclipped, sampling + shared)
     chi_square, freedom = _lack_of_fit(problem, rates)
     fits = overdispersion(chi_square, freedom) == 0 if freedom else None
@@ -215,7 +218,7 @@ def _inside(rates: Floats) -> Floats:
 
 
 def _on_simplex(unclipped: Floats, covariance: Floats) -> Floats:
-    """The posterior mode, given a normal estimate and a weak Dirichlet prior."""
+    """The posterior mode, given a normal estimate and Jeffreys' Dirichlet prior."""
     from scipy.optimize import minimize
     from scipy.special import log_softmax
 

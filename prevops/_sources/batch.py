@@ -140,4 +140,4 @@ class Source(ABC):
 
     def place(self, settings: SourceSettings, batch: BatchRef) -> str:
         """What a message calls the whole batch."""
-        return f"{settings.path or settings.delta or settings.table}, batch {batch.name}"
+        return f"{settings.place}, batch {batch.name}"

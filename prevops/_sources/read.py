@@ -39,7 +39,7 @@ def find_batches(
     try:
         return (source or source_for(settings)).batches(settings, now, segments, recorded or {})
     except InputError as error:  # a date that only a setting can settle
-        raise ConfigError(f"{settings.path or settings.delta or settings.table}: {error}") from None
+        raise ConfigError(f"{settings.place}: {error}") from None
 
 
 def pieces(batch: BatchRef) -> list[BatchRef]:

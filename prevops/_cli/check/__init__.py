@@ -130,7 +130,7 @@ def _model(seen: _Seen) -> Iterator[str]:
 
 def _batches(seen: _Seen) -> Iterator[str]:
     source = seen.config.source
-    yield str(source.path or source.delta or source.table)
+    yield source.place
     listing = find_batches(source, now(), segments=seen.config.segments)
     ready = seen.batches = listing.ready
     if not ready and not listing.waiting:

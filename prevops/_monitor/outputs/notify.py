@@ -81,7 +81,7 @@ def notify_without_ledger(
 
 def _failure_name(config: Config) -> str:
     # Two configs may share a name by mistake, and one's success is no all-clear for the other.
-    return f"failing-{digest(config.source.path or config.source.delta or config.source.table)}"
+    return f"failing-{digest(config.source.place)}"
 
 
 def _failure_memos(config: Config) -> list[Path]:
