@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 MAX_CLASSES = 50
 _MOST_CELLS = 2048
 _ROWS_PER_CELL = 4  # of validation, on average
+_PARENT_WEIGHT = 0.25  # in rows
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,13 @@ class Partition:
             node = 2 * node + (scores[rows, features[tree + node]] > splits[tree + node])
         return len(self.classes) + tree + node - 2**self.depth
 
-    def coarse(self, depth: int = 0) -> NDArray[np.int64]:
-        """For each leaf, its node at this depth of the trees. At depth 0 that is its class."""
-        return np.arange(len(self.classes) << self.depth) >> (self.depth - depth)
+    def leaf_means(self, scores: NDArray[Any]) -> NDArray[np.float64]:
+        """The mean score vector in each leaf, smoothed by its parent's so that none is empty."""
+        count = len(self.classes)
+        leaves, means = self.cells(scores) - count, (np.eye(count) + 1 / count) / 2
+        for level in range(self.depth + 1):
+            nodes = leaves >> (self.depth - level)
+            sums = _PARENT_WEIGHT * (np.repeat(means, 2, axis=0) if level else means)
+            np.add.at(sums, nodes, scores)
+            means = sums / sums.sum(axis=1, keepdims=True)
+        return means

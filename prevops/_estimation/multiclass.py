@@ -20,7 +20,9 @@ from prevops._estimation.result import MISFIT, Estimate, Estimated, Shift, clipp
 from prevops._estimation.shrinkage import overdispersion
 
 _PENALTY = 3.0  # on the calibration's departure from the model's own scores
-_PSEUDO_COUNT = 0.5  # of Jeffreys' prior, which keeps the rates inside the simplex
+# Of the Dirichlet prior that keeps the rates inside the simplex. With many classes, Jeffreys' 0.5
+# would take too much from the largest.
+_PSEUDO_COUNT = 0.25
 _ROWS_PER_CELL = 10  # that the fit check needs, on average
 _ARRAYS = ("shares", "sizes", "prevalence", "scores")
 
@@ -30,10 +32,10 @@ class Multiclass:
     """Validation results for several classes. Arrays are by true class first."""
 
     partition: Partition
-    shares: Floats  # [class, leaf]: how each class's rows are spread
+    shares: Floats  # [class, cell]: how each class's rows are spread. A cell is one fold of a leaf
     sizes: Floats  # the effective number of rows
     prevalence: Floats
-    scores: Floats  # [leaf, class]: the mean score vector of validation's rows in each leaf
+    scores: Floats  # [cell, class]: the mean score vector of the other fold's rows in that leaf
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -52,7 +54,9 @@ class Multiclass:
         count, features = len(self.names), _features(self.scores)
         rows = (self.shares * (self.prevalence * self.sizes.sum())[:, None]).T
         start = np.eye(count + 1, count)
-        penalty = _PENALTY * np.where(start + (np.arange(count + 1) == count)[:, None], 0.1, count)
+        # One class's effect on another is held down by how many such effects there are.
+        is_own = start + (np.arange(count + 1) == count)[:, None]
+        penalty = _PENALTY * np.where(is_own, 0.1, count**2 / 4)
 
         def loss(flat: Floats) -> tuple[float, Floats]:
             move = flat.reshape(start.shape)
@@ -70,6 +74,16 @@ class Multiclass:
 
         shift = 0 if rates is None else np.log(np.maximum(rates, 1e-4) / self.prevalence)
         return softmax(_features(scores) @ self._calibration + shift, axis=1)
+
+    @cached_property
+    def smoothed(self) -> Floats:
+        """`shares`, averaged with those that the calibration implies, for use in variances.
+
+        Validation shows few of a large class's confusions with each of many others, and a count of
+        0 would pass for certainty.
+        """
+        implied = self.calibrated(self.scores).T * (self.prevalence @ self.shares)
+        return (self.shares + implied / implied.sum(axis=1, keepdims=True)) / 2
 
     @cached_property
     def indistinct(self) -> list[tuple[str, str]]:
@@ -102,7 +116,7 @@ def _features(scores: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class _Problem:
-    """A batch and validation on the same cells: leaves, or else predicted classes."""
+    """A batch and validation on the same cells: the folds of leaves, or else predicted classes."""
 
     validation: Multiclass
     batch: Floats
@@ -117,7 +131,7 @@ class _Problem:
         if flags_only or hard.any():
             predicted = hard + leaves.reshape(count, -1).sum(axis=1)
             return cls(validation, predicted, histogram.size, validation.confusion, False)
-        return cls(validation, leaves, histogram.size, validation.shares, True)
+        return cls(validation, np.repeat(leaves / 2, 2), histogram.size, validation.shares, True)
 
     def chances(self, rates: Floats) -> Floats:
         """[cell, class]: the probability of each class at these rates."""
@@ -136,7 +150,8 @@ class _Problem:
         rates = self.batch @ values
         at = _inside(rates) if at is None else at
         # Each class gets one more row, spread like all rows, for what validation has not shown.
-        padded = (sizes[:, None] * self.shares + self.shares.mean(axis=0)) / (sizes[:, None] + 1)
+        shares = self.validation.smoothed if self.is_scored else self.shares
+        padded = (sizes[:, None] * shares + shares.mean(axis=0)) / (sizes[:, None] + 1)
         centres = padded @ values
 
         def covariance(weights: Floats) -> Floats:
@@ -218,7 +233,7 @@ def _inside(rates: Floats) -> Floats:
 
 
 def _on_simplex(unclipped: Floats, covariance: Floats) -> Floats:
-    """The posterior mode, given a normal estimate and Jeffreys' Dirichlet prior."""
+    """The posterior mode, given a normal estimate and a weak Dirichlet prior."""
     from scipy.optimize import minimize
     from scipy.special import log_softmax
 
@@ -248,7 +263,8 @@ def _lack_of_fit(problem: _Problem, rates: Floats) -> tuple[float, int]:
     batch = problem.batch.reshape(count << depth, -1).sum(axis=1)
     shares = problem.shares.reshape(count, count << depth, -1).sum(axis=2)
     sizes = validation.sizes[:, None]
-    padded = (sizes * shares + 4 / len(batch)) / (sizes + 4)
+    smoothed = validation.smoothed.reshape(count, len(batch), -1).sum(axis=2)
+    padded = (sizes * smoothed + 4 / len(batch)) / (sizes + 4)
     # Poisson variances serve, since a free total takes up what a multinomial's would not have.
     errors = np.sqrt((rates / problem.size + rates**2 / validation.sizes) @ padded)
     design, found = shares.T / errors[:, None], batch / errors

@@ -171,21 +171,27 @@ def _of_classes(like: Validation, found: Multiclass) -> Validation:
 
 
 def _multiclass(partition: Partition, rows: _Rows) -> Multiclass:
-    count, cutoff = len(partition.classes), Cutoff(partition=partition)
-    histograms = [rows.take(rows.labels == number).histogram(cutoff) for number in range(count)]
-    totals = np.array([histogram.total for histogram in histograms])
-    # A leaf without rows is given the mean scores of its predicted class's rows.
-    leaves, predicted = partition.cells(rows.scores) - count, rows.scores.argmax(axis=1)
-    of_class, of_leaf = np.eye(count), np.zeros((partition.size - count, count))
-    np.add.at(of_class, predicted, rows.scores)
-    np.add.at(of_leaf, leaves, rows.scores)
-    of_leaf = np.where(of_leaf.any(axis=1, keepdims=True), of_leaf, of_class[partition.coarse()])
+    """Cross-fitted: each of two folds is given the mean scores that the other has in each leaf.
+
+    A row that took part in its own leaf's mean would make the classes seem further apart than
+    they are in a batch, and more so the more classes there are.
+    """
+    count = len(partition.classes)
+    weights = np.ones(len(rows.labels)) if rows.weights is None else rows.weights
+    order = np.lexsort([weights, *rows.scores.T, rows.labels])  # so that row order is of no account
+    folds = np.empty(len(order), np.int64)
+    folds[order] = np.random.default_rng(0).permutation(len(order)) % 2
+    leaves = partition.cells(rows.scores) - count
+    totals = np.zeros((count, 2 * (partition.size - count)))
+    np.add.at(totals, (rows.labels, 2 * leaves + folds), weights)
+    means = [partition.leaf_means(rows.scores[folds != fold]) for fold in (0, 1)]
+    of_class = totals.sum(axis=1)
     return Multiclass(
         partition,
-        np.array([histogram.dense_shares()[count : partition.size] for histogram in histograms]),
-        np.array([histogram.size for histogram in histograms], dtype=np.float64),
-        totals / totals.sum(),
-        (of_leaf / of_leaf.sum(axis=1, keepdims=True)).round(6),
+        totals / of_class[:, None],
+        of_class**2 / np.bincount(rows.labels, weights**2),
+        of_class / of_class.sum(),
+        np.stack(means, axis=1).reshape(-1, count).round(6),
     )
 
 

@@ -12,7 +12,7 @@ from prevops._store import Record
 
 MAX_CAUSES = 5
 STATUSES = {
-    "learning": "no drift so far (the normal rate is still being learned)",
+    "learning": "no drift (the normal rate is still being learned)",
     "stable": "stable",
     "inconclusive": "too few rows to tell whether it has moved",
 }

@@ -54,6 +54,25 @@ def test_a_class_that_did_not_change_stays_stable():
     assert found.groupby("batch")["prevalence"].sum().tolist() == pytest.approx([1] * 15)
 
 
+@pytest.mark.parametrize("count,rows,separation", [(10, 2000, 2), (20, 2000, 3), (50, 10_000, 2.5)])
+def test_one_large_class_among_many_is_held_by_its_interval(count, rows, separation):
+    rng, names = np.random.default_rng(2), [f"c{n}" for n in range(count)]
+    rates, found = [0.5] + [0.5 / (count - 1)] * (count - 1), []
+    for _ in range(10):
+        held = classified(rng, rows, [1 / count] * count, names, separation)
+        batch = classified(rng, 20_000, rates, names, separation)[1]
+        found.append(prevops.estimate(batch, Validation.from_scores(*held))["c0"])
+    assert sum(one.low <= 0.5 <= one.high for one in found) >= 8
+    assert sum(one.fits for one in found) >= 9
+
+
+def test_the_order_of_validation_rows_is_of_no_account():
+    y, scores = classified(np.random.default_rng(3), 500, [0.25] * 4)
+    backwards = Validation.from_scores(y.to_numpy()[::-1], scores[::-1])
+    forwards, batch = Validation.from_scores(y, scores), scores[:200]
+    assert prevops.estimate(batch, backwards) == prevops.estimate(batch, forwards)
+
+
 def test_fifty_classes_and_no_more():
     names = [f"c{n}" for n in range(51)]
     y, scores = classified(RNG, 10_000, [0.02] * 50, names[:50], separation=4)

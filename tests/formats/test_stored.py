@@ -6,6 +6,7 @@ import zlib
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from mlflow.entities import Param
 
@@ -114,3 +115,6 @@ def test_a_format_2_store_opens_from_its_checkpoint_and_from_its_entries():
 def test_format_2_validation_results_open_whole():
     for stored in json.loads(SAMPLE.with_name("validation-2.json").read_text()).values():
         assert holds(json.loads(json.dumps(prevops.Validation.from_dict(stored).to_dict())), stored)
+        found = prevops.Validation.from_dict(stored)
+        batch = np.eye(4).repeat(50, axis=0) if found.multiclass else np.linspace(0, 1, 200)
+        assert prevops.estimate(batch, found, weights=np.ones(200) if found.is_weighted else None)
