@@ -126,7 +126,8 @@ def _column(values: Any, name: str) -> NDArray[Any]:
     if column.ndim != 1:
         raise InputError(
             f"{name} has shape {column.shape}. Pass one column, such as the positive class's: "
-            "predict_proba(X)[:, 1]."
+            "predict_proba(X)[:, 1]. For several classes, name the columns: "
+            "pandas.DataFrame(predict_proba(X), columns=model.classes_)."
         )
     return column
 

@@ -121,3 +121,8 @@ def test_wrong_columns_are_refused():
         prevops.estimate(scores.iloc[:, :3], VALIDATION)
     with pytest.raises(prevops.InputError, match="add up to"):
         prevops.estimate(scores / 2, VALIDATION)
+
+
+def test_an_array_of_class_scores_is_told_to_name_its_columns():
+    with pytest.raises(prevops.InputError, match=r"columns=model\.classes_"):
+        prevops.estimate(np.eye(4), VALIDATION)

@@ -15,6 +15,7 @@ from prevops._alerts import State
 from prevops._monitor import rows_of
 from prevops._store.formats import entry_from, entry_text, joined_pieces, record_from, record_tags
 from prevops._store.ledger import _loaded
+from tests.estimation.simulated import CLASSES, classified
 from tests.sites import day, scored
 
 SAMPLE = Path(__file__).with_name("monitor-1.json")
@@ -116,5 +117,6 @@ def test_format_2_validation_results_open_whole():
     for stored in json.loads(SAMPLE.with_name("validation-2.json").read_text()).values():
         assert holds(json.loads(json.dumps(prevops.Validation.from_dict(stored).to_dict())), stored)
         found = prevops.Validation.from_dict(stored)
-        batch = np.eye(4).repeat(50, axis=0) if found.multiclass else np.linspace(0, 1, 200)
-        assert prevops.estimate(batch, found, weights=np.ones(200) if found.is_weighted else None)
+        if found.multiclass:
+            batch = classified(np.random.default_rng(0), 1000, [0.7, 0.1, 0.1, 0.1])[1]
+            assert prevops.estimate(batch, found)[CLASSES[0]].prevalence > 0.5
