@@ -136,7 +136,8 @@ def _shares_of_bar(
     case: Case, regression: Regression, windows: Mask, references: Mask
 ) -> tuple[Floats, Floats]:
     """Each window's change as a signed share of the least that alerts, and in standard errors."""
-    contrasts = regression.contrasts(windows, references)
+    predictions = regression.predictions(windows, references)
+    contrasts = regression.means(windows) - predictions
     change = regression.differences(contrasts)
     least = case.settings.min_change * regression.unit
     critical = critical_value(change.degrees_of_freedom, case.tests)
@@ -145,7 +146,7 @@ def _shares_of_bar(
     # An alert says that the adjusted prevalence has moved, so the scores alone are not enough.
     least_shown = case.settings.min_change * min(regression.normal, 1 - regression.normal)
     shown = direction * (contrasts @ regression.reported) > least_shown / 4
-    normal = regression.predictions(windows, references) @ regression.reported
+    normal = predictions @ regression.reported
     possible = _largest_move_by_labels(regression, windows, normal, direction) >= least_shown * HOLD
     # Labels that may lack positives are no ground for a fall, and neither is an estimate from them.
     possible &= (direction > 0) | (not (case.point.row.incomplete and case.point.row.combined))

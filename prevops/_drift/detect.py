@@ -50,20 +50,17 @@ def clearly_back(row: SegmentResult, settings: DriftSettings) -> bool:
 def _history(earlier: Sequence[DriftResult]) -> History:
     history = defaultdict(list)
     for result in earlier:
-        for point in _points(result):
-            history[point.row.key].append(point)
+        for row in result.rows:
+            if row.observation:
+                point = Point(result.batch, result.time, result.number, row, row.observation)
+                history[row.key].append(point)
     return dict(history)
-
-
-def _points(result: DriftResult) -> list[Point]:
-    place = result.batch, result.time, result.number
-    return [Point(*place, row, row.observation) for row in result.rows if row.observation]
 
 
 def _judged(
     measured: DriftResult, earlier: Sequence[DriftResult], history: History, settings: DriftSettings
 ) -> DriftResult:
-    points = _points(measured)
+    points = [point for (point,) in _history([measured]).values()]
     recent = {result.batch for result in earlier[-RECENT:]}
     baselines = _baselines(measured, earlier, history, settings)
     decisions = []

@@ -79,10 +79,11 @@ class Regression:
 
     def predictions(self, windows: Mask, references: Mask) -> Floats:
         """The weights by which each reference's batches predict its window's mean."""
-        weighted = (references * self.weights)[:, None, :] * self.design.T
-        normal_matrix = weighted @ self.design + np.eye(self.design.shape[1])
+        weights, (batches, effects) = references * self.weights, self.design.shape
+        products = (self.design[:, :, None] * self.design[:, None, :]).reshape(batches, -1)
+        normal_matrix = (weights @ products).reshape(-1, effects, effects) + np.eye(effects)
         target = self.means(windows) @ self.design
-        return (np.linalg.solve(normal_matrix, target[:, :, None]) * weighted).sum(axis=1)
+        return np.linalg.solve(normal_matrix, target[:, :, None])[:, :, 0] @ self.design.T * weights
 
     def contrasts(self, windows: Mask, references: Mask) -> Floats:
         """Each window's mean, less its prediction."""
@@ -122,9 +123,10 @@ def fit(
 
     rate, former_rate = (_level(reported, rows, batches) for batches in (baseline, former))
     sampling = _sampling_variance(class_variances, rows, np.where(former, former_rate, rate))
-    offsets = _model_offsets(observations, values - reported, rate)
+    errors = _validation_errors(observations, rate)
+    offsets = _model_offsets(errors, values - reported)
     # Near 0 or 1, the errors of sampling and of validation hide how near the rate is.
-    hidden = math.sqrt(sampling.min() + (_model_offsets(observations, 0, rate) ** 2).sum(1).max())
+    hidden = math.sqrt(sampling.min() + (errors**2).sum(axis=1).max())
     unit = math.hypot(min(rate, 1 - rate), 1.5 * hidden)
     clock, seasons = _calendar(points)
     levels = np.column_stack([np.ones(len(points)), former]) * _FLAT
@@ -179,24 +181,30 @@ def _sampling_variance(class_variances: Floats, rows: Floats, rate: Floats) -> F
     return np.maximum(variance + rate * (1 - rate) / rows, 1 / (rows * rows.sum()))
 
 
-def _model_offsets(observations: Sequence[Observation], gaps: Floats | int, rate: float) -> Floats:
+def _validation_errors(observations: Sequence[Observation], rate: float) -> Floats:
+    """[batch, model]: the standard error that each model's validation adds at this rate."""
+    columns: dict[str, int] = {}
+    found = [
+        (position, columns.setdefault(key, len(columns)), negatives, positives)
+        for position, observation in enumerate(observations)
+        for key, negatives, positives in observation.models
+    ]
+    errors = np.zeros((len(observations), len(columns)))
+    if found:
+        positions, models, of_negatives, of_positives = map(np.array, zip(*found, strict=True))
+        errors[positions, models] = np.hypot((1 - rate) * of_negatives, rate * of_positives)
+    return errors
+
+
+def _model_offsets(errors: Floats, gaps: Floats) -> Floats:
     """For each model, how far its observations may lie from the true rate, all alike.
 
     That is its validation's error and, where label shift fails, the gap between its observations
     and its adjusted prevalence. With one model the offset cancels in every difference.
     """
-    errors: dict[str, Floats] = {}
-    for position, observation in enumerate(observations):
-        for key, negatives, positives in observation.models:
-            if key not in errors:
-                errors[key] = np.zeros(len(observations))
-            errors[key][position] = math.hypot((1 - rate) * negatives, rate * positives)
-    columns = [np.zeros(len(observations))]
-    for error in errors.values():
-        share = error / (error.max() or 1)
-        gap = (share * gaps).sum() / (share.sum() or 1)
-        columns.append(share * math.hypot(error.max(), gap))
-    return np.column_stack(columns)
+    largest = errors.max(axis=0)
+    shares = errors / np.where(largest, largest, 1)
+    return shares * np.hypot(largest, gaps @ shares / np.maximum(shares.sum(axis=0), 1))
 
 
 def _calendar(points: Sequence[Point]) -> tuple[Floats, Floats]:
@@ -206,7 +214,8 @@ def _calendar(points: Sequence[Point]) -> tuple[Floats, Floats]:
     if len(days) < len(points) or not (gaps > 0).any():
         return np.array([float(point.number) for point in points]), np.empty((len(points), 0))
     step = float(np.median(gaps[gaps > 0]))
-    seasons = [np.array([point.weekend and step < 5 for point in points], dtype=np.float64)]
+    weekend = (days + 3) % 7 >= 5  # day 0 was a Thursday
+    seasons = [weekend * float(step < 5)]
     if step < 0.75:
         angle = 2 * np.pi * days
         seasons += [np.sin(angle), np.cos(angle), np.sin(2 * angle) / 2, np.cos(2 * angle) / 2]
