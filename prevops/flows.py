@@ -16,7 +16,16 @@ from prefect.runtime import flow_run
 
 from prevops._base import PrevopsError, Unavailable, digest, logging_to, timed_out
 from prevops._config import Config, load_config
-from prevops._monitor import BatchRange, Outcome, batch_range, frame_of, now, rows_of, run_once
+from prevops._monitor import (
+    BatchRange,
+    Outcome,
+    batch_range,
+    frame_of,
+    load_to_run,
+    now,
+    rows_of,
+    run_once,
+)
 from prevops._reports import run_summary
 
 __all__ = ["backfill", "monitor"]
@@ -35,7 +44,7 @@ def _run_name() -> str:
 @flow(name="prevops-monitor", flow_run_name=_run_name, persist_result=False)
 def monitor(config: str | Path = "prevops.yaml") -> pd.DataFrame:
     """Record the batches that are new, and send the notifications that are due."""
-    return _run(load_config(config), None)
+    return _run(load_to_run(config), None)
 
 
 @flow(name="prevops-backfill", flow_run_name=_run_name, persist_result=False)

@@ -137,6 +137,14 @@ def test_a_batch_of_one_score_is_invalid_and_affects_nothing_later(shape, value)
     assert result["expected"].tolist()[-2:] == without["expected"].tolist()[-2:]
 
 
+@pytest.mark.parametrize("others", [1, 100])
+def test_a_batch_filled_with_zeros_but_for_a_few_rows_is_invalid(others):
+    scores = labelled(np.random.default_rng(4), 6000, 0.05, "calibrated")[1]
+    scores[4000 + others :] = 0
+    result = track(pd.DataFrame({"day": np.arange(6000) // 2000, "score": scores}), COUNTS)
+    assert result["status"].tolist() == ["learning", "learning", "invalid"]
+
+
 @pytest.mark.parametrize(
     "batches",
     [

@@ -12,7 +12,7 @@ from prevops._alerts.incidents import (
     after_batch,
     after_late_batch,
 )
-from prevops._alerts.overdue import health, reminder, silence, worth_sending
+from prevops._alerts.overdue import health, mended, reminder, silence, worth_sending
 from prevops._alerts.state import (
     PART_BATCHES,
     READ_AGAIN,

@@ -36,14 +36,15 @@ Kind = Literal[
     "still-failing",
     "working",
     "accepted",
+    "mended",  # the end of a problem with the data, whose kind is the detail
 ]
 Topic = Literal["drift", "fit", "labels", "data", "failure"]  # what a channel may ask for
 TOPICS: dict[Topic, tuple[Kind, ...]] = {
     "drift": ("drift", "late-drift", "recovery", "reminder", "accepted"),
     "fit": ("misfit", "fits-again", "rates"),
     "labels": ("labels",),
-    "data": ("invalid", "unreadable", "waiting", "silence"),
-    "failure": ("failing", "still-failing", "working", "copy", "reports"),
+    "data": ("invalid", "unreadable", "waiting", "silence", "mended"),
+    "failure": ("failing", "still-failing", "working", "copy", "reports", "mended"),
 }
 ALARMS: tuple[Kind, ...] = ("drift", "late-drift", "misfit")  # a batch with one has "alerted"
 _UP, _DOWN = "up", "down"

@@ -56,6 +56,11 @@ def health(
     )
 
 
+def mended(state: State) -> tuple[Notification, ...]:
+    over = (one for one in state.problems if _is_over(one, state))
+    return tuple(Notification("mended", one.batch, one.kind) for one in over)
+
+
 def worth_sending(state: State, channel: str, topics: Collection[Topic]) -> list[Notification]:
     """What the channel has not had, less what began and ended while the monitor was muted."""
     kept: list[PendingNotification] = []

@@ -17,6 +17,8 @@ from prevops._drift import Status
 READ_AGAIN, READ_LAST = "unreadable", "timed out"
 PART_BATCHES = 100  # in one run of the timeline
 MAX_PENDING = 500
+MAX_PROBLEMS = 20  # whose ends are watched for; a ledger entry has limited room
+_MENDABLE = ("invalid", "unreadable", "waiting", "silence", "copy")
 _ABOUT_DRIFT = ("drift", "late-drift", "recovery", "reminder")
 
 
@@ -116,6 +118,7 @@ class State:
     label_version: str | None = None
     failure_told: datetime | None = None
     overdue: set[str] = field(default_factory=set)  # waiting batches that have been announced
+    problems: list[Notification] = field(default_factory=list)  # whose end has not been told
 
     def apply(self, entry: Entry) -> None:
         self.started = self.started or entry.at
@@ -135,6 +138,7 @@ class State:
                 self.failure_told, self.failure = entry.at, notification.detail
             if notification.kind == "reminder":
                 self.told = entry.at
+            self._follow_problem(notification)
         if entry.released:
             self.overdue.discard(entry.released)
         self.source = entry.source or self.source
@@ -160,6 +164,12 @@ class State:
             ]
         self._draw(entry)
         self.entries += 1
+
+    def _follow_problem(self, told: Notification) -> None:
+        kind = told.detail if told.kind == "mended" else told.kind
+        if kind in _MENDABLE:
+            others = [one for one in self.problems if (one.kind, one.batch) != (kind, told.batch)]
+            self.problems = (others + [told] * (told.kind == kind))[-MAX_PROBLEMS:]
 
     def _draw(self, entry: Entry) -> None:
         if entry.redraw and entry.ref:

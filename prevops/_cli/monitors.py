@@ -9,15 +9,24 @@ from prevops._cli import BAD_USAGE, FAILED
 from prevops._config import Config, load_configs, without_secrets
 
 
-def for_each_monitor(path: str, work: Callable[[Config, bool], int]) -> int:
+def for_each_monitor(
+    path: str,
+    work: Callable[[Config, bool], int],
+    on_fault: Callable[[ConfigError], None] = lambda _: None,
+) -> int:
     """`work` is told whether there are several. The exit code is the gravest of theirs."""
-    configs = load_configs(path)
+    try:
+        configs = load_configs(path)
+    except ConfigError as fault:
+        on_fault(fault)
+        raise
     if not Path(path).expanduser().is_dir():
         return max(work(config, False) for config in configs.values() if isinstance(config, Config))
     codes = set()
     for config in configs.values():
         try:
             if isinstance(config, ConfigError):
+                on_fault(config)
                 raise config
             codes.add(work(config, True))
         except Exception as found:  # one monitor's failure stops no other

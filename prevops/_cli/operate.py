@@ -13,6 +13,7 @@ from prevops._monitor import (
     Outcome,
     accept,
     accept_source,
+    announce,
     batch_range,
     dry_run,
     mute,
@@ -42,7 +43,7 @@ def run_command(args: Namespace) -> int:
         return DRIFT if args.fail_on_drift and drifted else 0
 
     try:
-        code = for_each_monitor(args.config, run)
+        code = for_each_monitor(args.config, run, (lambda _: None) if args.dry_run else announce)
     except PrevopsError:
         if args.json and rows:
             print_json(rows)

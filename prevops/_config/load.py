@@ -32,6 +32,15 @@ _ANCHORS = {
 _SHOWN = 20  # problems
 _PASTED_SPACE = re.compile(r"(?:^|(?<=[:,-]))[ \xa0]+", re.MULTILINE)  # web pages use no-break ones
 _NULLS = ("", "null", "~")
+_TO_TELL = ("name", "file", "mlflow", "slack", "notify")
+
+
+class FaultyConfig(ConfigError):
+    """`rest` is enough of the config to tell its channels, where that much of it is sound."""
+
+    def __init__(self, text: str, rest: Config | None = None) -> None:
+        super().__init__(text)
+        self.rest = rest
 
 
 def load_config(path: str | os.PathLike[str]) -> Config:
@@ -42,7 +51,23 @@ def load_config(path: str | os.PathLike[str]) -> Config:
         config = Config.model_validate(document, context={"folder": file.parent})
     except ValidationError as error:
         problems = dict.fromkeys(_explain(problem) for problem in error.errors()[:_SHOWN])
-        raise ConfigError(scrub("\n".join(f"{path}: {line}" for line in problems))) from None
+        place = f"{path}, or a file that it extends" if "extends" in document else path
+        text = scrub("\n".join(f"{place}: {line}" for line in problems))
+        raise FaultyConfig(text, _channels_only(document, file)) from None
+    return _with_tracking_uri(config, file)
+
+
+def _channels_only(document: dict[str, Any], file: Path) -> Config | None:
+    kept = {key: document[key] for key in _TO_TELL if key in document}
+    unused = {"model": {"uri": "models:/unused/1"}, "source": {"path": "{batch}", "score": "score"}}
+    try:
+        config = Config.model_validate(kept | unused, context={"folder": file.parent})
+    except ValidationError:
+        return None
+    return _with_tracking_uri(config, file)
+
+
+def _with_tracking_uri(config: Config, file: Path) -> Config:
     uri = (
         config.mlflow.tracking_uri
         or os.environ.get("MLFLOW_TRACKING_URI")
@@ -55,8 +80,8 @@ def load_config(path: str | os.PathLike[str]) -> Config:
 def load_configs(path: str | os.PathLike[str]) -> dict[str, Config | ConfigError]:
     """The monitor in a file, or those in and below a folder, each by its file.
 
-    In a folder, a config's fault is returned so that it stops no other. A file that another
-    extends, or that has no name, holds shared settings and is no monitor.
+    In a folder, a config's fault is returned so that it stops no other. A file that others extend
+    is a monitor too only if it is complete, with a name, a model and a source.
     """
     folder = Path(path).expanduser().absolute()
     if not folder.is_dir():
@@ -64,25 +89,28 @@ def load_configs(path: str | os.PathLike[str]) -> dict[str, Config | ConfigError
     files = sorted(file for ending in ("*.yaml", "*.yml") for file in folder.rglob(ending))
     files = [f for f in files if not any(part[0] == "." for part in f.relative_to(folder).parts)]
     found: dict[Path, Config | ConfigError] = {}
-    shared = set()
+    shared, complete = set(), set()
     for file in files:
         try:
             document = _parse(file)
             shared.add(os.path.abspath(file.parent / str(document.get("extends"))))
-            is_monitor = "name" in document or {"model", "source"} <= set(_extended(file))
+            has_both = {"model", "source"} <= set(_extended(file))
+            complete |= {file} if has_both and "name" in document else set()
+            is_monitor = has_both or "name" in document
             if is_monitor and "deployments" not in document:  # which Prefect's own file has
                 found[file] = load_config(file)
         except ConfigError as error:
             found[file] = error
     monitors = {
-        str(file): one for file, one in found.items() if os.path.abspath(file) not in shared
+        str(file): one
+        for file, one in found.items()
+        if os.path.abspath(file) not in shared or file in complete
     }
     names = Counter(one.name for one in monitors.values() if isinstance(one, Config))
     for name, one in monitors.items():
         if isinstance(one, Config) and names[one.name] > 1:
-            monitors[name] = ConfigError(
-                f"{name}: another config is named {one.name!r} too. Rename one."
-            )
+            problem = f"{name}: another config is named {one.name!r} too. Rename one."
+            monitors[name] = FaultyConfig(problem, one)
     if not monitors:
         raise ConfigError(f"{folder} holds no config. `prevops init` writes one.")
     return monitors

@@ -19,6 +19,7 @@ MIRRORED = Misfit(p_value=1e-6, distance=0.3)
 _BIN_WIDTH = 0.001  # at its widest
 _TOLERATED = 0.01  # of the flagged rows
 _IMPOSSIBLE = 1e-6
+_MANY_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -63,10 +64,16 @@ def _mirror_fits(histogram: Histogram, classes: ClassConditionals) -> bool:
     return misfit is not None and not _beyond(misfit, CLEAR)
 
 
-def refuse_constant(place: str, histogram: Histogram, earlier: Sequence[Histogram]) -> None:
+def refuse_constant(
+    place: str, histogram: Histogram, earlier: Sequence[Histogram], validation: Validation
+) -> None:
     """Refuse a batch of one repeated score, unless earlier batches were nearly as uniform."""
     varied = [other for other in earlier if len(other.bins) > 1 and not is_hard(other)]
-    if len(histogram.bins) != 1 or not varied:
+    if not varied or not histogram.rows:
+        return
+    if len(histogram.bins) > 1:
+        classes = filter(None, (validation.positive_scores, validation.negative_scores))
+        _refuse_nearly_constant(place, histogram, [*varied, *classes])
         return
     # Some streams rest at one score for hours, and a few rows may agree in any stream.
     modal_share = max(0.5, *(other.counts.max() / other.rows for other in varied))
@@ -74,6 +81,17 @@ def refuse_constant(place: str, histogram: Histogram, earlier: Sequence[Histogra
         raise InvalidBatch(
             f"{place}: all {histogram.rows:,} scores are the same, where those of "
             "earlier batches vary, so the scoring job seems to be broken. Score the batch again."
+        )
+
+
+def _refuse_nearly_constant(place: str, histogram: Histogram, usual: Sequence[Histogram]) -> None:
+    """No change of rate can give nine rows in ten a score that is rare in both classes."""
+    mode, rows = histogram.bins[histogram.counts.argmax()], int(histogram.counts.max())
+    is_rare = all(other.counts[other.bins == mode].sum() < other.rows / 10 for other in usual)
+    if is_rare and rows >= max(0.9 * histogram.rows, _MANY_ROWS):
+        raise InvalidBatch(
+            f"{place}: {rows:,} of {histogram.rows:,} scores are the same, where those of earlier "
+            "batches vary, so the scoring job seems to be broken. Score the batch again."
         )
 
 

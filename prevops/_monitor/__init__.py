@@ -8,8 +8,10 @@ if TYPE_CHECKING:
     from prevops._monitor.api import (
         accept,
         accept_source,
+        announce,
         compare_periods,
         current_status,
+        load_to_run,
         mute,
         recorded,
         started,

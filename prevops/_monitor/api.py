@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING
 
 from prevops._alerts import Entry, Notification, State, order_of
 from prevops._base import ConfigError, PrevopsError
-from prevops._config import Config, load_config
+from prevops._config import Config, FaultyConfig, load_config
 from prevops._drift import Comparison, compare_rows
 from prevops._labels import Key
 from prevops._models import answering, connect, sqlite_file
 from prevops._monitor.backfill import BatchRange
 from prevops._monitor.measure import results_of
 from prevops._monitor.monitor import now
+from prevops._monitor.outputs.notify import notify
 from prevops._monitor.outputs.reports import summarise
-from prevops._monitor.sequence import monitor_of, run_once
+from prevops._monitor.sequence import monitor_of, run_once, warn_on_failure
 from prevops._monitor.table import frame_of
 from prevops._reports import CHARTED, MonitorStatus, status_of
 from prevops._sources import source_for
@@ -38,10 +39,31 @@ def run(config: str | os.PathLike[str] = "prevops.yaml") -> "pd.DataFrame":
     Raises:
         PrevopsError: A batch was invalid, or a step failed. What could be recorded has been.
     """
-    outcome = run_once(load_config(config))
+    outcome = run_once(load_to_run(config))
     if outcome.error:
         raise outcome.error
     return frame_of(outcome.records, outcome.alerted)
+
+
+def load_to_run(path: str | os.PathLike[str]) -> Config:
+    try:
+        return load_config(path)
+    except ConfigError as error:
+        announce(error)
+        raise
+
+
+def announce(error: ConfigError) -> None:
+    """Tell the channels of a monitor that has run before that its config now stops it."""
+    config = error.rest if isinstance(error, FaultyConfig) else None
+    if not (config and (config.slack or config.notify)):
+        return
+
+    def tell() -> None:
+        if ledger := started(config):
+            notify(monitor_of(config, ledger), error, None)
+
+    warn_on_failure(config, "Sending a message", tell)
 
 
 def history(config: str | os.PathLike[str] = "prevops.yaml") -> "pd.DataFrame":

@@ -79,7 +79,9 @@ def _due(
     if state.is_newest(record.batch, record.time) and not accepted_since:
         alerts, notifications = after_batch(alerts, result, monitor.config.drift.settings())
     else:
-        known = accepted_since or bool(before and before.drifted) or _was_accepted(state, record)
+        is_past_limit = any(row.change and row.change.rule == "limits" for row in result.wholes)
+        is_accepted = not is_past_limit and (accepted_since or _was_accepted(state, record))
+        known = is_accepted or bool(before and before.drifted)
         place = state.place(record.batch, record.time)
         known |= any(ref.status == "drifted" for ref in state.valid[place - 1 : place])
         notifications = after_late_batch(alerts, result, known)

@@ -1,5 +1,6 @@
 """From one batch to its record: scan, estimate, detect drift."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -107,6 +108,11 @@ def _model_for(config: Config, batch: BatchRef, version: Version, find: FindMode
     except (ConfigError, InputError, InvalidBatch) as error:
         if version is None:
             raise
+        if not re.fullmatch(r"\d{1,4}", version):  # then it may be a cell of another column
+            raise UnknownVersion(
+                f"Batch {batch.name}: a value in the column {config.source.model_version!r} names "
+                "no model version with validation results. Write the version's number in each row."
+            ) from None
         raise UnknownVersion(f"Batch {batch.name} names version {version!r}. {error}") from None
 
 
@@ -131,7 +137,7 @@ def estimated(
     recent = [record for record in earlier[-RECENT:] if record.histogram]
     if config.source.score or config.source.class_scores:
         usual = [record.histogram for record in recent if record.histogram]
-        refuse_constant(origin_of(config.source, batch), histogram, usual)
+        refuse_constant(origin_of(config.source, batch), histogram, usual, parts[0].validation)
     alike = [
         r.histogram for r in recent if r.histogram and [m.digest for m in r.models] == [digest]
     ]

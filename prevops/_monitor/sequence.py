@@ -52,7 +52,7 @@ def run_once(config: Config, step: Step = directly, backfill: BatchRange | None 
     if attempt.cut_off and not backfill:
         state = monitor.store.state if monitor else State()
         tell = partial(notify_without_ledger, config, attempt.cut_off, state, outcome.notifications)
-        _warn_on_failure(config, "Sending a message", tell)
+        warn_on_failure(config, "Sending a message", tell)
     return outcome
 
 
@@ -105,7 +105,7 @@ def _update_timeline(monitor: Monitor) -> bool:
 def _report(monitor: Monitor, batches: dict[str, BatchRef], redrawn: bool) -> None:
     """Nothing here can fail a run: its records and its messages are out already."""
     config, overview = monitor.config, monitor.store.state.overview
-    failures = [_warn_on_failure(config, "The summary", partial(summarise, monitor))]
+    failures = [warn_on_failure(config, "The summary", partial(summarise, monitor))]
     if not (
         redrawn
         or monitor.recorded
@@ -120,13 +120,13 @@ def _report(monitor: Monitor, batches: dict[str, BatchRef], redrawn: bool) -> No
     for what, work in parts.items():
         if timed_out(failures[-1]):
             return
-        failures.append(_warn_on_failure(config, what, work))
+        failures.append(warn_on_failure(config, what, work))
     refusal = next((one for one in failures if isinstance(one, MlflowDown | MlflowRefused)), None)
     if monitor.recorded and not monitor.is_backfill:
-        _warn_on_failure(config, "Sending a message", partial(notify_of_reports, monitor, refusal))
+        warn_on_failure(config, "Sending a message", partial(notify_of_reports, monitor, refusal))
 
 
-def _warn_on_failure(config: Config, what: str, work: Callable[[], Any]) -> PrevopsError | None:
+def warn_on_failure(config: Config, what: str, work: Callable[[], Any]) -> PrevopsError | None:
     try:
         guarded(config.timeout, what, answering()(work))
     except PrevopsError as error:

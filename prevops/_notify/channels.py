@@ -13,6 +13,7 @@ from prevops._notify.services import incidents, is_pager, send_to_service, servi
 from prevops._notify.slack import secret_of, send_to_slack
 
 Compose = Callable[[Sequence[Notification]], Message]
+_FOR_PAGERS = ("accepted", "mended")  # they only resolve an incident
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Destination:
                 key = f"prevops-{digest([monitor, incident])}"
                 send_to_service(target, self.name, compose([latest]), key)
             return None
-        if not (told := [one for one in notifications if one.kind != "accepted"]):
+        if not (told := [one for one in notifications if one.kind not in _FOR_PAGERS]):
             return None
         message = compose(told)
         if isinstance(target, Slack):

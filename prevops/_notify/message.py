@@ -24,7 +24,7 @@ _URGENCY: tuple[tuple[Kind, ...], ...] = (
     ("invalid", "unreadable", "waiting"),
     ("silence",),
     ("labels", "copy", "reports"),
-    ("fits-again", "working", "accepted"),
+    ("fits-again", "working", "accepted", "mended"),
 )
 _ABOUT_A_RATE = ("drift", "late-drift", "recovery", "reminder", "misfit", "fits-again", "rates")
 _WORSE_FIT = (

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
+from urllib.parse import parse_qsl, quote, urlencode
 
 from prevops._alerts import Notification
 from prevops._base import ConfigError, Unavailable
@@ -26,13 +27,20 @@ def service_at(url: str, name: str) -> Any:
 
     asset = AppriseAsset(app_id="prevops", image_url_mask="", image_url_logo="")
     with _quietly():
-        for form in (url, re.sub("^http", "json", url)):
+        for form in (url, _as_json_webhook(url)):
             if found := Apprise.instantiate(form, asset=asset):
                 return found
     raise ConfigError(
         f"notify: {name} does not hold a URL that Apprise knows, such as pagerduty://KEY@API_KEY, "
         "mailtos://USER:PASSWORD@HOST?to=ADDRESS or a webhook's address."
     )
+
+
+def _as_json_webhook(url: str) -> str:
+    """Apprise takes a query for its own options, but for the keys that start with a hyphen."""
+    address, mark, query = re.sub("^http", "json", url).partition("?")
+    pairs = parse_qsl(query, keep_blank_values=True)
+    return address + mark + urlencode([(f"-{key}", value) for key, value in pairs], quote_via=quote)
 
 
 def is_pager(service: Any) -> bool:
@@ -44,13 +52,14 @@ def incidents(notifications: Sequence[Notification]) -> dict[str, Notification]:
     latest = {}
     for one in notifications:
         kind = (_ENDS | _GOES_ON).get(one.kind, one.kind)
+        kind = one.detail if kind == "mended" else kind
         latest[kind if kind in _ENDS.values() else f"{kind} {one.batch}"] = one
     return latest
 
 
 def send_to_service(service: Any, name: str, message: Message, incident: str = "") -> None:
     """`incident` is a key that is the same for an alert and for its end."""
-    is_end = message.lead.kind in _ENDS or message.lead.over
+    is_end = message.lead.kind in (*_ENDS, "mended") or message.lead.over
     title, lines, form = message.title, message.lines, "text"
     links = [f"{label}: {url}" for label, url in message.links.items()]
     if is_pager(service):

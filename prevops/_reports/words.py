@@ -51,6 +51,7 @@ _HEADLINES: dict[Kind, tuple[str, str]] = {
     "misfit": ("scores fit validation worse than before in {batch}", ""),
     "fits-again": ("scores fit validation as before, as of {batch}", ""),
     "accepted": ("today's level was accepted as normal", ""),
+    "mended": ("a problem with the data is over", ""),
 }
 LOOK_ALIKES = str.maketrans("<>*`[]&", "\u2039\u203a\u2217\u02cb\uff3b\uff3d\uff06")
 

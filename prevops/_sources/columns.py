@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 
@@ -74,9 +74,8 @@ def column_and_parent(chunk: Chunk, name: str) -> tuple[pa.Array, dict[str, pa.A
             break
         fields = fields_of(array)
         if (inner := position(step, list(fields), chunk.origin)) is None:
-            # A key that only some rows have may be data, such as a user's name.
-            usual = [key for key, cells in fields.items() if len(cells) - cells.null_count > 1]
-            raise no_such_column(name, list(filter(is_like_a_name, usual)), chunk.origin)
+            held = {key: len(cells) - cells.null_count for key, cells in fields.items()}
+            raise no_such_column(name, usual_keys(held, len(array)), chunk.origin)
         array = list(fields.values())[inner]
     return array, fields
 
@@ -85,6 +84,11 @@ def fields_of(array: pa.Array) -> dict[str, pa.Array]:
     if not pa.types.is_struct(array.type):
         return {}
     return {field.name: values for field, values in zip(array.type, array.flatten(), strict=True)}
+
+
+def usual_keys(held: Mapping[str, int], rows: int) -> list[str]:
+    """The keys that may be shown. One that some rows lack may be data, such as a user's name."""
+    return [key for key, count in held.items() if count == rows > 1 and is_like_a_name(key)]
 
 
 def no_such_column(name: str, header: Sequence[str], origin: str) -> InvalidBatch:

@@ -6,9 +6,11 @@ from contextlib import contextmanager, suppress
 from datetime import date, datetime, timedelta
 from functools import partial
 from typing import Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyarrow.fs import PyFileSystem
 
 from prevops._base import ConfigError, Unavailable, digest, name_of, need
 from prevops._config import SourceSettings, scrub
@@ -121,13 +123,14 @@ def _literal(value: Any) -> str:
 def _groups(settings: SourceSettings, table: Any) -> Iterator[Group]:
     """Each live file's part in each batch. A file's name stands for its rows."""
     name = _batch_column(settings, table)
-    deleted = {}
+    masks = {}  # the rows that a deletion vector keeps
     if "deletionVectors" in (table.protocol().reader_features or ()):
         for records in pa.RecordBatchReader.from_stream(table.deletion_vectors()):
             for path, kept in zip(records["filepath"], records["selection_vector"], strict=True):
-                deleted[path.as_py().rpartition("/")[2]] = kept.values.false_count
+                masks[path.as_py().rpartition("/")[2]] = kept.values
     for file in pa.table(table.get_add_actions(flatten=True)).to_pylist():
-        version = digest([file["path"], deleted.get(file["path"].rpartition("/")[2])])
+        mask = masks.get(file["path"].rpartition("/")[2])
+        version = digest([file["path"], None if mask is None else mask.false_count])
         value = file.get(f"partition.{name}")
         ends = (
             (value, value)
@@ -136,9 +139,10 @@ def _groups(settings: SourceSettings, table: Any) -> Iterator[Group]:
         )
         first, last = (_named(settings, end) for end in ends)
         if first.name and first.name == last.name and not file.get(f"null_count.{name}"):
-            pieces = [(*ends, file.get("num_records") or 1)]
+            rows = (file.get("num_records") or 1) - (0 if mask is None else mask.false_count)
+            pieces = [(*ends, rows)] if rows else []
         else:
-            pieces = _batches_in(settings, table, name, ends, version)
+            pieces = _batches_in(settings, table, file["path"], mask, version)
         for least, greatest, rows in pieces:
             yield Group(_named(settings, least), rows, int(version, 16), between=(least, greatest))
 
@@ -149,36 +153,47 @@ def _named(settings: SourceSettings, value: Any) -> Named:
 
 
 def _batches_in(
-    settings: SourceSettings, table: Any, name: str, ends: tuple[Any, Any], version: str
+    settings: SourceSettings, table: Any, path: str, kept: pa.Array | None, version: str
 ) -> list[tuple[Any, Any, int]]:
-    """The least and greatest value and the rows of each batch within a file's range.
+    """The least and greatest value and the rows of each batch in one file.
 
     This machine remembers them, so the batch column is read once for each file.
     """
+    name = _batch_column(settings, table)
     key = digest([table.metadata().id, version, name, settings.period, settings.date_format])
-    path = machine_folder("delta") / f"{key}.parquet"
+    cache = machine_folder("delta-files") / f"{key}.parquet"
     try:
-        found = pq.read_table(path)
+        found = pq.read_table(cache)
     except (OSError, pa.ArrowException):
-        parts = [
-            pa.schema(
-                {
-                    "least": (kind := _schema(table).field(name).type),
-                    "greatest": kind,
-                    "rows": pa.int64(),
-                }
-            ).empty_table()
-        ]
-        for rows in _scan(settings, table, [name], ends):
-            codes = batches_of_rows(settings, Chunk(rows, str(settings.delta)))[0]
-            grouped = pa.table({"code": codes, "value": rows[name].cast(kind)}).group_by("code")
-            summary = grouped.aggregate([("value", "min"), ("value", "max"), ([], "count_all")])
-            parts.append(
-                summary.drop_columns("code")
-                .rename_columns(parts[0].column_names)
-                .cast(parts[0].schema)
+        values = _column_of_file(table, path, name)
+        if kept is not None:  # the mask may end at the last deleted row
+            values = values.filter(
+                pa.concat_arrays([kept, pa.repeat(True, len(values) - len(kept))])
             )
-        found = pa.concat_tables(parts)
+        rows = pa.table({name: values})
+        codes = batches_of_rows(settings, Chunk(rows, str(settings.delta)))[0]
+        grouped = pa.table({"code": codes, "value": rows[name]}).group_by("code")
+        summary = grouped.aggregate([("value", "min"), ("value", "max"), ([], "count_all")])
+        found = summary.drop_columns("code")
         with suppress(OSError):
-            pq.write_table(found, path)
+            pq.write_table(found, cache)
     return list(zip(*found.to_pydict().values(), strict=True))
+
+
+def _column_of_file(table: Any, path: str, name: str) -> pa.ChunkedArray:
+    """Read past deltalake's scan, which cannot be held to one file."""
+    from deltalake.fs import DeltaStorageHandler
+
+    field = _schema(table).field(name)
+    stored = _physical_name(table, name)
+    files = PyFileSystem(DeltaStorageHandler(table.table_uri))
+    with files.open_input_file(unquote(path)) as stream:
+        file = pq.ParquetFile(stream)
+        if stored not in file.schema_arrow.names:  # an empty partition, or a column added since
+            return pa.chunked_array([pa.nulls(file.metadata.num_rows, field.type)])
+        return file.read([stored], use_threads=False)[stored].cast(field.type, safe=False)
+
+
+def _physical_name(table: Any, name: str) -> str:
+    field = next(field for field in table.schema().fields if field.name == name)
+    return str(field.metadata.get("delta.columnMapping.physicalName", name))

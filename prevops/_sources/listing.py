@@ -60,7 +60,8 @@ def is_fresh(modified: float, now: datetime) -> bool:
 def hold_partial(found: Sequence[Found], now: datetime, recorded: Mapping[str, str]) -> None:
     """Hold back each fresh batch that lacks the usual marker or has under half the usual size.
 
-    One with both signs is never read, since its job has died. `found` is in order.
+    One with both signs, or with no marker and too few parts, is never read: its job has died.
+    `found` is in order.
     """
     series = [one for one in found if not one.is_problem]
     later = 0.0  # the last change among later batches
@@ -80,10 +81,12 @@ def _compare(one: Found, earlier: Sequence[Found], now: datetime, *, writer_move
     lacks_marker = one.marked < markers
     is_small = 2 * one.size < median_low(other.size for other in earlier)
     if not is_fresh(one.modified, now):
-        if lacks_marker and is_small:
+        lacks_parts = len(one.batch.parts) < min(len(other.batch.parts) for other in earlier)
+        if lacks_marker and (is_small or lacks_parts):
+            sign = "under half their size" if is_small else "fewer parts than they have"
             one.hold(
                 "its job seems to have died: it lacks the marker that earlier batches have, and "
-                "has under half their size. If it is complete, add the marker",
+                f"has {sign}. If it is complete, add the marker",
                 is_problem=True,
             )
     elif lacks_marker:

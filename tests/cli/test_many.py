@@ -72,3 +72,31 @@ def test_inherited_paths_start_at_their_own_file_and_null_removes(site, folder):
 def test_a_circle_of_files_is_refused(folder, capsys):
     (folder / "a.yaml").write_text("extends: a.yaml")
     assert main(["run", str(folder / "a.yaml")]) == 2 and "circle" in capsys.readouterr().err
+
+
+def test_a_monitor_that_another_extends_still_runs(folder, capsys):
+    (folder / "child.yaml").write_text(f"extends: calm.yaml\nname: child {folder.parent.name}")
+    main(["run", str(folder), "--json"])
+    names = [row["monitor"][:4] for row in json.loads(capsys.readouterr().out)]
+    assert names == ["calm", "chil", "high"]
+
+
+@pytest.mark.parametrize("fault", ["a misspelt key", "a stray copy"])
+def test_a_fault_in_the_config_of_a_running_monitor_is_announced(site, slack, fault):
+    (folder := site.folder / "monitors").mkdir()
+    (config := folder / "a.yaml").write_text(sound := "extends: ../prevops.yaml\n")
+    site.arrive(NORMAL)
+    assert main(["run", str(folder)]) == 0
+    faulty = config if fault == "a misspelt key" else folder / "a copy.yaml"
+    faulty.write_text(sound + "segmnts: [country]" * (faulty == config))
+    assert main(["run", str(folder), "--dry-run"]) == 2 and not slack.messages
+    assert main(["run", str(folder)]) == main(["run", str(folder)]) == 2
+    faulty.unlink(), config.write_text(sound)
+    assert main(["run", str(folder)]) == 0
+    failing, working = (message["text"] for message in slack.messages)
+    assert "is failing" in failing and "again" in working
+
+
+def test_a_fault_in_a_new_config_is_not_announced(site, slack):
+    site.configure(segmnts=["country"])
+    assert main(["run", str(site.config)]) == 2 and not slack.messages

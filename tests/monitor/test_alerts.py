@@ -341,3 +341,10 @@ def test_mlflows_token_stays_out_of_errors(site, slack, monkeypatch):
     with pytest.raises(prevops.PrevopsError) as raised:
         site.run()
     assert slack.messages and "s3cret" not in f"{raised.value} {slack.messages}"
+
+
+def test_a_late_batch_past_a_limit_is_told_after_an_accept(site, slack):
+    site.step(NORMAL)
+    assert main(["accept", str(site.config)]) == 0
+    site.write(2), site.run(), site.write(1, HIGH), site.run()
+    assert len(slack.messages) == 1 and "above the limit" in slack.messages[0]["text"]

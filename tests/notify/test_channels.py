@@ -32,6 +32,7 @@ def receiving(secure=False):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            inbox.path = self.path
             inbox.bodies += [body] * (inbox.status < 300)
             self.send_response(inbox.status)
             self.send_header("Content-Length", "0")
@@ -168,3 +169,21 @@ def test_check_tries_them_all(site, slack, to, monkeypatch, capsys):
     assert main(["check", str(site.config)]) == 2
     said = capsys.readouterr().out
     assert "TEAMS does not hold a URL" in said and SECRET not in said
+
+
+def test_a_webhook_keeps_its_query(site, to, monkeypatch):
+    path = "/api/Alert/?code=a%2Bb%2Fc%3D%3D&format=short&to=risk"
+    monkeypatch.setenv("HOOK", f"http://{to.hook.host}{path}")
+    site.step(NORMAL, HIGH)
+    assert to.hook.path == path
+
+
+def test_a_mended_batch_resolves_its_incident_and_tells_nobody_else(site, slack, to):
+    site.configure(notify=[{"url_env": "PAGER"}, {"url_env": "HOOK"}])
+    site.step(NORMAL), site.spoil(1)
+    with pytest.raises(prevops.InvalidBatch):
+        site.run()
+    site.write(1), site.run(), site.run()
+    trigger, resolve = to.pager.bodies
+    assert resolve["event_action"] == "resolve" and resolve["dedup_key"] == trigger["dedup_key"]
+    assert len(to.hook.bodies) == len(slack.messages) == 1

@@ -37,15 +37,16 @@ def outcome(path, now=NOW, **keys):
 
 @pytest.mark.parametrize("marker", ["{}/_SUCCESS", "{}/.done", "{}/_DONE"])
 def test_a_batch_waits_for_the_marker_that_earlier_ones_have(tmp_path, marker):
-    path = week(tmp_path, marker, last_parts=3)
+    path = week(tmp_path, marker, last_parts=4)
     assert outcome(path) == (6, [])
     assert outcome(path, LATER) == (7, [])
     write(tmp_path / marker.format(DAYS[-1]), "")
     assert outcome(path) == (7, [])
 
 
-def test_a_small_batch_with_no_marker_is_announced_and_never_read(tmp_path):
-    path = week(tmp_path, "{}/_SUCCESS", last_parts=1)
+@pytest.mark.parametrize("parts", [1, 3])
+def test_a_small_batch_with_no_marker_is_announced_and_never_read(tmp_path, parts):
+    path = week(tmp_path, "{}/_SUCCESS", last_parts=parts)
     assert (outcome(path), outcome(path, LATER)) == ((6, []), (6, DAYS[-1:]))
     write(tmp_path / DAYS[-1] / "_SUCCESS", "")
     assert outcome(path) == (7, [])

@@ -8,7 +8,16 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from prevops._alerts import MAX_DETAIL, Entry, Notification, State, health, reminder, silence
+from prevops._alerts import (
+    MAX_DETAIL,
+    Entry,
+    Notification,
+    State,
+    health,
+    mended,
+    reminder,
+    silence,
+)
 from prevops._base import PrevopsError, digest
 from prevops._config import Config, scrub
 from prevops._monitor.monitor import Monitor, memo, now
@@ -31,6 +40,8 @@ def notify(
         ledger.append_if_due(lambda state: _silence(state, config))
     if failure is None and destinations(config):
         ledger.append_if_due(lambda state: _reminder(state, config))
+    if config.notify:
+        ledger.append_if_due(_mended)
     dispatch(monitor)
 
 
@@ -130,3 +141,8 @@ def _reminder(state: State, config: Config) -> Entry | None:
         None if state.muted(now()) else reminder(state, now(), config.alerts.remind_every)
     )
     return Entry(at=now(), notifications=(notification,)) if notification else None
+
+
+def _mended(state: State) -> Entry | None:
+    notifications = mended(state)
+    return Entry(at=now(), notifications=notifications) if notifications else None

@@ -13,9 +13,9 @@ import pyarrow as pa
 from prevops._base import InvalidBatch
 from prevops._sources.batch import Chunk, FileSlice, Load, Projection
 from prevops._sources.cells import array_of
-from prevops._sources.columns import NoSuchKey, locate, plain, position, positions
+from prevops._sources.columns import NoSuchKey, locate, plain, position, positions, usual_keys
 from prevops._sources.formats.text import as_utf8, blocks
-from prevops._sources.limits import MAX_NESTING, check_columns, is_like_a_name, too_deep
+from prevops._sources.limits import MAX_NESTING, check_columns, too_deep
 
 _TEXT_FIELD = re.compile(r'"([^"]{1,100})"\s*:\s*"([^"]{1,100})"')
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]++|\\.)*+"?|([\[{])|([\]}])')
@@ -25,21 +25,22 @@ def read_json_lines(stream: IO[bytes], part: FileSlice, wanted: Projection) -> I
     origin = part.file.path
     known: Counter[str] = Counter()
     names = [name for name in wanted.names if name not in part.may_lack]
-    lacking = None
+    lacking, seen = None, 0
     for block, (data, lines_before) in enumerate(blocks(stream, part.file)):
         if not known or lacking:  # writers leave out null fields, so a column may start late
-            known.update(chain.from_iterable(_objects(data, lines_before, origin, wanted)[0]))
+            rows = _objects(data, lines_before, origin, wanted)[0]
+            known.update(chain.from_iterable(rows))
+            seen += len(rows)
             check_columns(len(known), origin)
-            lacking = _lacking(names, known, origin) if known else None
+            lacking = _lacking(names, known, seen, origin) if known else None
         if part.holds(block):
             yield partial(_parse, data, lines_before, block, origin, wanted, list(known))
     if lacking:
         raise lacking
 
 
-def _lacking(names: list[str], keys: Counter[str], origin: str) -> InvalidBatch | None:
-    # A key that only one row has may be data, such as a user's name.
-    shown = [key for key, rows in keys.items() if rows > 1 and is_like_a_name(key)]
+def _lacking(names: list[str], keys: Counter[str], rows: int, origin: str) -> InvalidBatch | None:
+    shown = usual_keys(keys, rows)
     for name in names:
         try:
             locate(name, list(keys), origin, shown)
