@@ -45,6 +45,9 @@ _TEXT = {
     "total": f"{HEAD}Total,{MAIL},{NAME},0.3\n",
     "cut JSON": f"{OBJECT}\n{OBJECT[:-4]}",
     "JSON list": f"{OBJECT}\n[{OBJECT}]\n",
+    "JSON lines keyed by people": "".join(
+        json.dumps({person: {"score": 0.1}}) + "\n" for person in [NAME, NAME, NAME, "other"]
+    ),
     "JSON keyed by people": json.dumps({NAME: 0.1, MAIL: 0.2}),
 }
 BAD_BATCHES = {name: text.encode() for name, text in _TEXT.items()} | {

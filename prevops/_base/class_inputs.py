@@ -54,7 +54,8 @@ def _meanings(names: list[str | None], pos_label: str | None, name: str) -> Floa
     if len(classes) > 2:
         raise InputError(
             f"{name} holds {_listed(names)}. Use one label for the positives, one for the "
-            "negatives, and NaN for rows without a label."
+            "negatives, and NaN for rows that are neither. For more classes, validate with a "
+            "DataFrame of their scores, or with Validation.from_confusion_matrix."
         )
     if pos_label is not None:
         raise _other_label(names, pos_label, name)

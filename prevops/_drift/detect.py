@@ -14,7 +14,7 @@ from prevops._drift.causes import causes_of
 from prevops._drift.decision import Case, Decision, against_baseline
 from prevops._drift.limits import beyond_limits, undecided
 from prevops._drift.measure import next_number
-from prevops._drift.result import Cause, DriftResult, SegmentResult
+from prevops._drift.result import Cause, Change, DriftResult, SegmentResult
 from prevops._drift.series import Point, points_since
 from prevops._drift.settings import DriftSettings
 from prevops._labels import Key
@@ -63,12 +63,13 @@ def _judged(
     points = [point for (point,) in _history([measured]).values()]
     recent = {result.batch for result in earlier[-RECENT:]}
     baselines = _baselines(measured, earlier, history, settings)
+    accepted = max((result.number for result in (*earlier, measured) if result.accepted), default=0)
     decisions = []
     for point in points:
         key, wholes = point.row.key, len(measured.wholes)
         past = [past for past in history.get(key, ())[-RECENT:] if past.batch in recent]
         case = Case(point, past, settings, tests=len(points) - wholes if key[0] else wholes)
-        decisions.append(_decide(case, baselines.get(key, Baseline())))
+        decisions.append(_decide(case, baselines.get(key, Baseline()), accepted))
     # What is remembered has a limit, so the rows that can least spare their baseline come first.
     by_need = sorted(
         zip(points, decisions, strict=True),
@@ -118,7 +119,7 @@ def _baselines(
     return baselines
 
 
-def _decide(case: Case, baseline: Baseline) -> Decision:
+def _decide(case: Case, baseline: Baseline, accepted: int) -> Decision:
     point, recent, settings = case.point, case.recent, case.settings
     decision = against_baseline(case, baseline)
     if settings.limits and point.row.segment is None:
@@ -128,7 +129,23 @@ def _decide(case: Case, baseline: Baseline) -> Decision:
             return replace(decision, status="inconclusive")
     if decision.state.since or not settings.baseline_batches:
         return decision
+    if change := _shown_by_late_labels(case, accepted):
+        return replace(decision, status="drifted", change=change)
     return replace(decision, baseline=decision.baseline.learn(point, settings.baseline_batches))
+
+
+def _shown_by_late_labels(case: Case, accepted: int) -> Change | None:
+    """The drift of the latest labelled batch, if this batch's corrected estimate is still in it.
+
+    Without this, a change that the scores do not show would never reach the newest batch.
+    """
+    row, latest = case.point.row, next((p for p in reversed(case.recent) if p.row.labels), None)
+    change = latest.row.change if latest and latest.number >= accepted else None
+    if row.labels or row.estimate.method != "corrected" or not change or change.rule != "baseline":
+        return None
+    least = case.settings.min_change * min(change.reference, 1 - change.reference)
+    moved = (row.best.prevalence - change.reference) * np.sign(change.rate - change.reference)
+    return change if moved > least else None
 
 
 def _causes(

@@ -20,9 +20,6 @@ from prevops._estimation.result import MISFIT, Estimate, Estimated, Shift, clipp
 from prevops._estimation.shrinkage import overdispersion
 
 _PENALTY = 3.0  # on the calibration's departure from the model's own scores
-# Of the Dirichlet prior that keeps the rates inside the simplex. With many classes, Jeffreys' 0.5
-# would take too much from the largest.
-_PSEUDO_COUNT = 0.25
 _ROWS_PER_CELL = 10  # that the fit check needs, on average
 _ARRAYS = ("shares", "sizes", "prevalence", "scores")
 
@@ -47,12 +44,22 @@ class Multiclass:
 
     @cached_property
     def _calibration(self) -> Floats:
+        return self._fitted(self.shares)
+
+    @cached_property
+    def _cross_fitted_logits(self) -> Floats:
+        """Each cell's, from a calibration that has seen only the other fold's labels."""
+        features, fold = _features(self.scores), np.arange(len(self.scores)) % 2
+        first, second = (features @ self._fitted(self.shares * (fold != own)) for own in (0, 1))
+        return np.where(fold[:, None], second, first)
+
+    def _fitted(self, shares: Floats) -> Floats:
         """Multinomial logistic regression on the log scores (Kull and others, 2019)."""
         from scipy.optimize import minimize
         from scipy.special import log_softmax
 
         count, features = len(self.names), _features(self.scores)
-        rows = (self.shares * (self.prevalence * self.sizes.sum())[:, None]).T
+        rows = (shares * (self.prevalence * self.sizes.sum())[:, None]).T
         start = np.eye(count + 1, count)
         # One class's effect on another is held down by how many such effects there are.
         is_own = start + (np.arange(count + 1) == count)[:, None]
@@ -70,10 +77,17 @@ class Multiclass:
 
     def calibrated(self, scores: Floats, rates: Floats | None = None) -> Floats:
         """Each row's class probabilities at these rates, or else at validation's."""
+        return self._shifted(_features(scores) @ self._calibration, rates)
+
+    def cross_fitted(self, rates: Floats) -> Floats:
+        """The same for each cell, such that validation's class means of it are unbiased."""
+        return self._shifted(self._cross_fitted_logits, rates)
+
+    def _shifted(self, logits: Floats, rates: Floats | None) -> Floats:
         from scipy.special import softmax
 
         shift = 0 if rates is None else np.log(np.maximum(rates, 1e-4) / self.prevalence)
-        return softmax(_features(scores) @ self._calibration + shift, axis=1)
+        return softmax(logits + shift, axis=1)
 
     @cached_property
     def smoothed(self) -> Floats:
@@ -143,7 +157,7 @@ class _Problem:
     def solved(self, tuned: Floats, at: Floats | None = None) -> tuple[Floats, Floats, Floats]:
         """The unconstrained rates, and their covariances from the batch and from validation."""
         count, sizes = len(tuned), self.validation.sizes
-        statistic = self.chances(tuned) if self.is_scored else np.eye(count)
+        statistic = self.validation.cross_fitted(tuned) if self.is_scored else np.eye(count)
         # The ridge keeps classes that cannot be told apart at a huge variance, and not at none.
         means = self.shares @ statistic * (1 - 1e-6) + 1e-6 * np.eye(count)
         values = statistic @ np.linalg.inv(means)  # each cell's own estimate of the rates
@@ -151,7 +165,8 @@ class _Problem:
         at = _inside(rates) if at is None else at
         # Each class gets one more row, spread like all rows, for what validation has not shown.
         shares = self.validation.smoothed if self.is_scored else self.shares
-        padded = (sizes[:, None] * shares + shares.mean(axis=0)) / (sizes[:, None] + 1)
+        unseen = 0.99 * shares.mean(axis=0) + 0.01 / shares.shape[1]  # no cell is impossible
+        padded = (sizes[:, None] * shares + unseen) / (sizes[:, None] + 1)
         centres = padded @ values
 
         def covariance(weights: Floats) -> Floats:
@@ -171,9 +186,8 @@ def class_rates(
     rates = validation.prevalence
     for _ in range(3):
         # The best statistic weighs each class by what it adds to the variance, on both sides.
-        near = 0.8 * rates + 0.2 / count
-        weights = near / problem.size + near**2 / validation.sizes
-        unclipped, sampling, shared = problem.solved(weights / weights.sum(), rates)
+        weights = rates / problem.size + rates**2 / validation.sizes
+        unclipped, sampling, shared = problem.solved(_evened(weights / weights.sum()), rates)
         rates = _on_simplex(unclipped, sampling + shared)
     chi_square, freedom = _lack_of_fit(problem, rates)
     fits = overdispersion(chi_square, freedom) == 0 if freedom else None
@@ -188,8 +202,9 @@ def class_rates(
     found = []
     for k, name in enumerate(validation.names):
         others = [a if b == name else b for a, b in validation.indistinct if name in (a, b)]
+        named = ", ".join(map(repr, others[:5])) or "a mix of the other classes"
         doubt = (
-            f"Validation cannot tell {name!r} from {', '.join(map(repr, others[:5]))}, so only "
+            f"Validation cannot tell {name!r} from {named}, so only "
             "their sum is well known. Merge them, or validate on more rows."
         )
         estimate = Estimate(
@@ -201,7 +216,7 @@ def class_rates(
             rows=histogram.rows,
             method="efficient" if problem.is_scored else "rogan-gladen",
             fits=fits,
-            warnings=(MISFIT,) * (fits is False) + (doubt,) * bool(others),
+            warnings=(MISFIT,) * (fits is False) + (doubt,) * bool(others or shared[k, k] > 1),
             precision=float(hits[k] / predicted[k]) if predicted[k] else None,
             missed=float((rates[k] - hits[k]) * histogram.total),
         )
@@ -222,9 +237,14 @@ def class_rates(
 
 def fixed_class_rates(histogram: Histogram, validation: Multiclass) -> tuple[Floats, Floats]:
     """Rates and their sampling variances by one statistic, whose error cancels between batches."""
-    tuned = 0.8 * validation.prevalence + 0.2 / len(validation.names)
+    tuned = _evened(validation.prevalence)
     rates, sampling, _ = _Problem.of(histogram, validation, False).solved(tuned)
     return rates, np.maximum(np.diag(sampling), 0)
+
+
+def _evened(shares: Floats) -> Floats:
+    """A statistic that is tuned to extreme shares has long tails, which validation may miss."""
+    return 0.8 * shares + 0.2 / len(shares)
 
 
 def _inside(rates: Floats) -> Floats:
@@ -233,7 +253,7 @@ def _inside(rates: Floats) -> Floats:
 
 
 def _on_simplex(unclipped: Floats, covariance: Floats) -> Floats:
-    """The posterior mode, given a normal estimate and a weak Dirichlet prior."""
+    """The posterior mode, given a normal estimate and Perks's weak Dirichlet prior."""
     from scipy.optimize import minimize
     from scipy.special import log_softmax
 
@@ -244,10 +264,8 @@ def _on_simplex(unclipped: Floats, covariance: Floats) -> Floats:
         logs = log_softmax(logits)
         rates = np.exp(logs)
         pull = precision @ (rates - unclipped)
-        slope = rates * pull - _PSEUDO_COUNT
-        return (
-            rates - unclipped
-        ) @ pull / 2 - _PSEUDO_COUNT * logs.sum(), slope - rates * slope.sum()
+        slope = rates * pull - 1 / count
+        return (rates - unclipped) @ pull / 2 - logs.mean(), slope - rates * slope.sum()
 
     start = _inside(np.clip(unclipped, np.sqrt(np.abs(np.diag(covariance))).clip(max=1) / 2, 1))
     return np.exp(log_softmax(minimize(loss, np.log(start), jac=True, method="L-BFGS-B").x))

@@ -15,7 +15,8 @@ _LEAST_REPORTED = 0.1  # under this share, the count says too little
 
 INCOMPLETE = (
     "The labels hold far fewer positives than the scores imply, so they may be incomplete, and no "
-    "fall is announced. Set labels.mature_after to the time after which they are final."
+    "fall is announced. Set labels.mature_after, or label_delay in track, to the time after which "
+    "they are final."
 )
 
 
@@ -46,9 +47,12 @@ def reported_share(age: float, earlier: Sequence[Audit]) -> tuple[float, float] 
     return (share, variance) if share >= _LEAST_REPORTED else None
 
 
-def nowcast(reported: Estimate, share: float, share_variance: float) -> Estimate:
+def nowcast(
+    reported: Estimate, share: float, share_variance: float, design_effect: float = 1
+) -> Estimate:
     """The chain-ladder estimate: what has been reported, over the share that usually has been."""
-    count = reported.prevalence * reported.rows
+    size = reported.rows / design_effect
+    count = reported.prevalence * size
     rate = reported.prevalence / share
     reach = 1.96 * math.sqrt((1 - share) / (count + 1) + share_variance / share**2)
     return replace(
@@ -56,6 +60,6 @@ def nowcast(reported: Estimate, share: float, share_variance: float) -> Estimate
         prevalence=clipped(rate),
         unclipped=rate,
         low=clipped(max(rate * math.exp(-reach), reported.prevalence)),
-        high=clipped((rate + (1 - share) / share / reported.rows) * math.exp(reach)),
+        high=clipped((rate + (1 - share) / share / size) * math.exp(reach)),
         warnings=(f"About {share:.0%} of this batch's positives have been reported so far.",),
     )

@@ -16,7 +16,12 @@ from prevops._labels.design import Plan, plan_audit, sums
 from prevops._labels.interval import weighted_interval
 from prevops._labels.prediction_powered import audit_labels, joined_strata, per_cell
 from prevops._labels.result import Audit
-from prevops._labels.selection import class_selection_problem, flags_only, selection_problem
+from prevops._labels.selection import (
+    chosen_by_weight,
+    class_selection_problem,
+    flags_only,
+    selection_problem,
+)
 
 Key = tuple[Segment | None, str | None]  # the segment, and the class where there are several
 _SURE = 0.999  # for the test of whether sampling probabilities fit the batch
@@ -41,6 +46,15 @@ class Sample:
     @property
     def rows(self) -> Floats:
         return np.ones(len(self.labels)) if self.counts is None else self.counts.astype(np.float64)
+
+    @property
+    def design_effect(self) -> float:
+        """Kish's, of all rows or of the positives: by how much unequal weights raise a variance."""
+        effects = [1.0]
+        for rows in (self.rows, self.rows * (self.labels == 1)):
+            if self.weights is not None and rows @ self.weights:
+                effects.append(rows.sum() * (rows @ self.weights**2) / (rows @ self.weights) ** 2)
+        return float(max(effects))
 
     @property
     def is_complete(self) -> bool:
@@ -75,11 +89,18 @@ def _problem(sample: Sample, validation: Validation) -> str | None:
             sample.probabilities[known], sample.rows[known], sample.rows.sum()
         )
     if validation.multiclass:
-        predicted = _predicted(sample)
-        rows, labels = sums(predicted, sample.rows), sums(predicted, sample.rows * known)
-        return class_selection_problem(rows, labels, validation.multiclass.names)
-    plan = _plan(sample, validation)
-    return selection_problem(plan, *per_cell(plan, sample.labels, sample.counts))
+        strata = _predicted(sample)
+        rows, labels = sums(strata, sample.rows), sums(strata, sample.rows * known)
+        problem = class_selection_problem(
+            rows, labels, set(sample.labels[known].tolist()), validation.multiclass.names
+        )
+    else:
+        plan = _plan(sample, validation)
+        strata = plan.stratum[plan.cell_of_row]
+        problem = selection_problem(plan, *per_cell(plan, sample.labels, sample.counts))
+    if problem or sample.weights is None:
+        return problem
+    return chosen_by_weight(sample.weights, known, strata, sample.rows)
 
 
 def _problem_of_probabilities(probabilities: Floats, rows: Floats, total: float) -> str | None:
@@ -152,16 +173,17 @@ def _weighted(
     """
     known, rows = ~np.isnan(sample.labels), sample.rows
     weights = np.ones(len(rows)) if sample.weights is None else sample.weights
-    total = float(rows @ weights)
+    total, chance = float(rows @ weights), _given_weight(chance, weights, rows)
     probability = sample.probabilities
     if probability is None or known.all():
         probability = (sums(strata, rows * known) / np.maximum(sums(strata, rows), 1))[strata]
     errors = np.where(known, (sample.labels == label) - chance, 0) / np.where(known, probability, 1)
     positives = rows * weights * (chance + errors) / total
     # A few labels seldom include the rare large errors, so the model's expectation is a floor.
-    spread = rows * (weights / total) ** 2 * (1 - np.where(known, probability, 1))
-    expected = chance * (1 - chance) / np.where(known, probability, 1) ** 2
-    variance = max(spread @ errors**2, spread @ expected)
+    # It counts the rows without a label too, among which the largest weights mostly are.
+    squares, drawn = rows * (weights / total) ** 2, np.where(known, probability, 1)
+    expected = chance * (1 - chance) * np.where(known, (1 / drawn - 1) ** 2, 1)
+    variance = max((squares * (1 - drawn)) @ errors**2, squares @ expected)
     certain = rows * weights / total * known
     least, most = certain @ (sample.labels == label), 1 - certain @ (sample.labels != label)
     rate = float(np.clip(positives.sum(), least, max(most, least)))
@@ -174,20 +196,37 @@ def _weighted(
     return _estimate(sample, rate, max(low, least), min(high, most), flagged, hits, total)
 
 
+def _given_weight(chance: Floats, weights: Floats, rows: Floats) -> Floats:
+    """The chances, given each row's weight too, by linear discriminant analysis on its logarithm.
+
+    The classes' mean log weights follow from regressing them on the chances, so no label is used.
+    """
+    logs = np.log(np.maximum(weights, weights[weights > 0].min()))
+    (of_chance, between), (_, of_logs) = np.cov(chance, logs, aweights=rows, ddof=0)
+    if min(of_chance, of_logs) < 1e-9:
+        return chance
+    # A ridge leaves no gap in a small or uniform batch. A gap below 0 is not used: were it wrong,
+    # the large rows would pass for sure negatives and the interval would be too narrow.
+    gap = max(between, 0) / (of_chance + 4 / rows.sum())
+    middle = np.average(logs - gap * chance, weights=rows) + gap / 2
+    ratio = np.exp(np.clip(gap * (logs - middle) / of_logs, -10, 10))
+    return chance * ratio / (chance * ratio + 1 - chance)
+
+
 def _by_recall(
     sample: Sample, flags: NDArray[np.bool_], validation: Validation, confidence: float
 ) -> Estimate:
     """Every flagged row was reviewed and no other, so the rest follows from validation's recall."""
     weights = sample.rows * (1 if sample.weights is None else sample.weights)
     total, found = weights.sum(), flags & (sample.labels == 1)
-    hits, count = float(weights @ found / total), float(sample.rows @ found)
+    hits, count = float(weights @ found / total), float(sample.rows @ found) / sample.design_effect
     size = validation.class_sizes[0]
     recall = smoothed(validation.recall, size)
     # On the log scale: recall's error, and the chance in how many of these positives it caught.
     reach = normal_quantile(confidence) * math.sqrt(
         (1 - recall) * (1 / (size * recall) + 1 / (count + 1))
     )
-    high = (hits + 1 / sample.rows.sum()) / recall * math.exp(reach)
+    high = (hits + sample.design_effect / sample.rows.sum()) / recall * math.exp(reach)
     low = max(hits / recall * math.exp(-reach), hits)
     estimate = _estimate(
         sample, hits / recall, low, high, float(weights @ flags / total), hits, total

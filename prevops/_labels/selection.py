@@ -4,12 +4,15 @@ These are accepted: a simple random sample, a random part of what `prevops audit
 flagged row with or without a random sample of the rest. Arrays hold a number for each cell.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Collection, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
-from prevops._base import Floats
-from prevops._labels.design import SMALLEST_DRAW, Plan, quotas
+from prevops._base import Floats, Integers
+from prevops._estimation import normal_quantile
+from prevops._labels.design import SMALLEST_DRAW, Plan, quotas, sums
 
 FEWEST_LABELS = 10
 FALSE_ACCUSATIONS = 0.001  # what each test may cost
@@ -130,7 +133,9 @@ def _all_flagged_labelled(plan: Plan, labelled: Floats) -> bool:
     return bool(rows and labelled[plan.flagged].sum() >= 0.95 * rows)
 
 
-def class_selection_problem(rows: Floats, labels: Floats, classes: Sequence[str]) -> str | None:
+def class_selection_problem(
+    rows: Floats, labels: Floats, found: Collection[float], classes: Sequence[str]
+) -> str | None:
     """With several classes, the labels must be a random sample within each predicted class."""
     if labels.sum() < FEWEST_LABELS:
         return f"Too few rows have a label: {labels.sum():.0f}. Label {FEWEST_LABELS} or more."
@@ -138,4 +143,31 @@ def class_selection_problem(rows: Floats, labels: Floats, classes: Sequence[str]
     if (1 - unseen.sum() / rows.sum()) ** labels.sum() < FALSE_ACCUSATIONS:
         name = classes[int(unseen.argmax())]
         return f"{_NOT_RANDOM}: no row that is predicted as {name!r} has one. {_FIX}"
+    usual = int(rows.argmax())
+    if usual not in found and (
+        2 * rows[usual] > rows.sum() or 0.5 ** labels[usual] < FALSE_ACCUSATIONS
+    ):
+        return (
+            f"{_NOT_RANDOM}: none is {classes[usual]!r}, the class that is predicted most often, "
+            "so it seems that only the others were filled in. An empty label means unknown. Write "
+            "the class of every row that was looked at."
+        )
     return None
+
+
+def chosen_by_weight(
+    weights: Floats, known: NDArray[np.bool_], strata: Integers, rows: Floats
+) -> str | None:
+    """A stratified rank-sum test of whether the labelled rows' weights are like the others'."""
+    ordered = np.sort(weights)
+    ranks = np.searchsorted(ordered, weights) + np.searchsorted(ordered, weights, "right")
+    sizes, labels = np.maximum(sums(strata, rows), 1), sums(strata, rows * known)
+    centred = ranks - (sums(strata, rows * ranks) / sizes)[strata]
+    variance = (labels * (1 - labels / sizes)) @ (
+        sums(strata, rows * centred**2) / np.maximum(sizes - 1, 1)
+    )
+    excess = float((rows * known) @ centred)
+    if abs(excess) <= normal_quantile(1 - FALSE_ACCUSATIONS) * math.sqrt(variance) + 1e-6:
+        return None
+    side = "larger" if excess > 0 else "smaller"
+    return f"{_NOT_RANDOM}: the rows with labels have {side} weights than the others. {_FIX}"

@@ -132,7 +132,7 @@ def read_labels_of(
     settings, source = config.labels, with_classes(config.source, validation)
     if settings.positives_only and validation.multiclass:
         return LabelReading(
-            Audit(problem="labels.positives_only is for two classes. List each row's class.")
+            Audit(problem="labels.positives_only is for two classes. Label all rows, or a sample.")
         )
     try:
         rows = read_rows(source, batch, [settings.id, *config.segments])
@@ -175,7 +175,7 @@ def read_labels_of(
             replace(found, problem=f"{joined.origin}: {found.problem}".lstrip(": ")), due=due
         )
     if reported:
-        rates = {key: nowcast(rate, *reported) for key, rate in rates.items()}
+        rates = {key: nowcast(rate, *reported, sample.design_effect) for key, rate in rates.items()}
         found = Audit(labelled=audit.positives)
     for key in (key for key in rates if key[0] is None):
         rates[key] = replace(rates[key], warnings=rates[key].warnings + joined.warnings)

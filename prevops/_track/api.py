@@ -85,7 +85,7 @@ def track(
     period: Period | None = None,
     weight: str | None = None,
     label: str | None = None,
-    label_delay: int | str | timedelta = 0,
+    label_delay: int | str | timedelta | None = None,
     label_probability: str | None = None,
 ) -> pd.DataFrame:
     """Estimate each batch's prevalence and test it against earlier batches, as the monitor does.
@@ -108,6 +108,7 @@ def track(
         label: The column of true labels, which is empty where a row's is unknown.
         label_delay: How many batches, or how long such as "30d", until a batch's labels are known
             and final. No result uses a label before that, so a labelled history is a backtest.
+            Unset, they are known at once, but are doubted if they hold far too few positives.
         label_probability: The column of each row's chance of being labelled.
 
     Returns:
@@ -160,7 +161,7 @@ def track(
         )
         pairs = np.c_[found, as_scores(chances, "label_probability", allow_missing=True)]
         columns[LABEL] = pa.FixedSizeListArray.from_arrays(pairs.ravel(), 2)
-        final = timedelta() if label_delay else None
+        final = None if label_delay is None else timedelta()
         labels = LabelSettings.model_construct(
             id=LABEL, probability=label_probability, mature_after=final
         )
@@ -181,7 +182,7 @@ def track(
     is_timed = sorted(filter(None, times)) == times
     held = [FrameBatch(b.name, b.time if is_timed else None, b.rows) for b in batches]
     source = FrameSource(pa.table(segments | columns), held, counts)
-    return _result(_replayed(config, source, validation, label_delay), batches)
+    return _result(_replayed(config, source, validation, label_delay or 0), batches)
 
 
 def _replayed(
@@ -205,6 +206,7 @@ def _replayed(
 
 def _known(batches: Sequence[FrameBatch], delay: Any) -> list[int]:
     """As each batch arrives, how many have their labels."""
+    delay = pd.Timedelta(delay) if isinstance(delay, np.timedelta64) else delay
     if not isinstance(delay, str | timedelta):
         return [max(n + 1 - as_count(delay, "label_delay"), 0) for n in range(len(batches))]
     times = [batch.time for batch in batches if batch.time]

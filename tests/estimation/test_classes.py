@@ -126,3 +126,10 @@ def test_wrong_columns_are_refused():
 def test_an_array_of_class_scores_is_told_to_name_its_columns():
     with pytest.raises(prevops.InputError, match=r"columns=model\.classes_"):
         prevops.estimate(np.eye(4), VALIDATION)
+
+
+def test_a_class_that_is_never_predicted_is_not_ruled_out():
+    matrix = [[900, 100, 0], [50, 950, 0], [200, 100, 0]]
+    validation = Validation.from_confusion_matrix(matrix, classes=list("abc"))
+    found = prevops.estimate(["a"] * 7450 + ["b"] * 2550, validation)["c"]
+    assert found.low <= 0.3 <= found.high and "cannot tell 'c'" in found.warnings[0]

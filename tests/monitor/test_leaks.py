@@ -78,3 +78,11 @@ def test_no_id_or_label_from_a_label_file_leaves(site, slack, caplog, line):
     )
     assert "line 2" in text
     assert leaked(text) == []
+
+
+def test_a_stray_cell_in_the_version_column_is_not_quoted(site, slack, caplog):
+    site.configure(source=site.settings["source"] | {"model_version": "version"})
+    site.write(0, scored(0.05).assign(version=["1"] * 1999 + [MAIL]))
+    with pytest.raises(InvalidBatch, match="names no model version") as raised:
+        site.run()
+    assert not leaked(f"{raised.value} {slack.messages} {caplog.text}")
