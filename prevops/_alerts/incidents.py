@@ -7,8 +7,8 @@ needs a default, and none may be renamed.
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from prevops._base import digest
-from prevops._drift import DriftResult, DriftSettings, SegmentResult, clearly_back
+from prevops._base import batch_order, digest
+from prevops._drift import DriftResult, DriftSettings, SegmentResult, clearly_back, crossed
 
 CALM_BATCHES = 3  # stable batches in a row that end an alert, unless one is clearly back
 MISFIT_BATCHES = 2  # failed fit checks in a row that start an alert, unless one fails by far
@@ -58,6 +58,10 @@ class Notification:
     batch: str | None = None
     detail: str = ""
     over: bool = False  # by the time that it can be sent
+    about: str = ""  # where an alert is open already, the rate that has joined it
+
+    def is_about(self, row: SegmentResult) -> bool:
+        return self.about == digest(row.subject)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +70,7 @@ class Alerts:
 
     drifting: tuple[str, ...] = ()  # "up" or "down" for the whole batch, and keys of segments
     opened: str | None = None  # the batch that opened the drift alert
+    classes: tuple[str, ...] = ()  # those whose rise the open alert has told of
     calm: int = 0
     misfit: bool = False
     misfit_known: bool = False  # accepted, so it gets no reminders
@@ -77,7 +82,7 @@ class Alerts:
     reports: bool = False  # MLflow refuses the charts or the report
 
     def without_drift(self) -> "Alerts":
-        return replace(self, drifting=(), opened=None, calm=0)
+        return replace(self, drifting=(), opened=None, classes=(), calm=0)
 
 
 def after_batch(
@@ -85,10 +90,32 @@ def after_batch(
 ) -> tuple[Alerts, tuple[Notification, ...]]:
     """Move on to the newest batch. A batch that is judged again does not lengthen any streak."""
     step = int(result.batch != alerts.last)
+    joined = _joined(alerts, result)
     alerts, drift = _follow_drift(alerts, result, settings, step)
+    drift = "drift" if joined else drift
     alerts, fit = _follow_fit(alerts, result.whole, drift, step)
-    notifications = tuple(Notification(kind, result.batch) for kind in (drift, fit) if kind)
-    return replace(alerts, last=result.batch), notifications
+    about = digest(joined.subject) if joined else ""
+    notifications = [Notification(drift, result.batch, about=about)] if drift else []
+    notifications += [Notification(fit, result.batch)] if fit else []
+    return replace(alerts, last=result.batch), tuple(notifications)
+
+
+def _risen(result: DriftResult) -> list[SegmentResult]:
+    changed = (row for row in result.wholes if row.class_name)
+    return [row for row in changed if row.change and row.change.rate > row.change.reference]
+
+
+def _joined(alerts: Alerts, result: DriftResult) -> SegmentResult | None:
+    """A segment that is new to the open alert, or a class whose rise began after it opened."""
+    if not alerts.opened:
+        return None
+    for row in _risen(result):
+        assert row.change
+        is_later = batch_order(row.change.since, None) > batch_order(alerts.opened, None)
+        if is_later and row.class_name not in alerts.classes:
+            return row
+    added = set(_widened(alerts.drifting, result)) - set(alerts.drifting)
+    return next((row for row in result.rows if row.change and _key(row) in added), None)
 
 
 def after_late_batch(alerts: Alerts, result: DriftResult, known: bool) -> tuple[Notification, ...]:
@@ -111,12 +138,16 @@ def _follow_drift(
         drifting = _widened(alerts.drifting, result)
         opened = alerts.opened or result.batch
         kind: Kind | None = "drift" if drifting != alerts.drifting else None
-        return replace(alerts, drifting=drifting, opened=opened, calm=0), kind
+        classes = tuple(dict.fromkeys([*alerts.classes, *(row.subject for row in _risen(result))]))
+        return replace(alerts, drifting=drifting, opened=opened, classes=classes, calm=0), kind
     if not alerts.drifting:
         return alerts, None
     named = [row for row in result.rows if row.segment and _key(row) in alerts.drifting]
     watched = [*result.wholes, *named]
     if any(row.status == "inconclusive" for row in watched):
+        return alerts, None
+    rate = result.whole.best.prevalence
+    if settings.limits and crossed(rate, rate, settings.limits) is not None:
         return alerts, None
     all_present = len(set(map(_key, named))) == len(set(alerts.drifting) - {_UP, _DOWN})
     back = all_present and all(clearly_back(row, settings) for row in watched)

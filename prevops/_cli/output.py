@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from prevops._drift import SegmentResult
-from prevops._reports import MAX_CAUSES, interval, percent, warnings
+from prevops._reports import MAX_CAUSES, interval, lead_row, percent, warnings
 from prevops._store import Record
 
 STYLES = {"drifted": "bold red", "invalid": "bold magenta", "stable": "green"}
@@ -59,15 +59,19 @@ def print_records(records: Sequence[Record], alerted: Collection[str] = ()) -> N
         if record.result is None:
             table.add_row(shown(record.batch), "", "", "", shown("invalid", STYLES["invalid"]))
             continue
-        notes = ["ALERT"] if record.batch in alerted else []
-        notes += [record.model] if record.model != model else []
+        alert = {lead_row(record.result).key: ["ALERT"]} if record.batch in alerted else {}
+        notes = [record.model] if record.model != model else []
         notes += ["new normal"] if record.accepted else []
         model = record.model
         for row in record.result.wholes:
-            table.add_row(shown(f"{record.batch} {row.subject}".strip()), *_cells(row, notes))
+            table.add_row(
+                shown(f"{record.batch} {row.subject}".strip()),
+                *_cells(row, alert.get(row.key, []) + notes),
+            )
             notes = []
-        for row in [row for row in record.result.rows if row.segment and row.change][:MAX_CAUSES]:
-            table.add_row(shown(f"  {row.subject}"), *_cells(row, []))
+        drifted = [row for row in record.result.rows if row.segment and row.change]
+        for row in sorted(drifted, key=lambda row: row.key not in alert)[:MAX_CAUSES]:
+            table.add_row(shown(f"  {row.subject}"), *_cells(row, alert.get(row.key, [])))
     console().print(table)
     say(_warnings(records))
 

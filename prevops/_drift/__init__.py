@@ -12,6 +12,7 @@ from prevops._drift.comparison import Comparison, compare_rows
 from prevops._drift.detect import clearly_back, detect
 from prevops._drift.detectable import Detectable, detectable_change
 from prevops._drift.labelled import with_labels
+from prevops._drift.limits import crossed
 from prevops._drift.measure import Mirrored, ModelSlice, estimate_rows
 from prevops._drift.result import Cause, DriftResult, SegmentResult, Status
 from prevops._drift.settings import DriftSettings

@@ -20,8 +20,8 @@ BIAS_FACTOR = 5.0
 _OUTLIER = 4.0  # times the median, at which one batch's lack of fit is capped
 
 BLENDED = (
-    "Label shift does not hold exactly here, so the estimate is drawn towards the mean calibrated "
-    "score and its interval is wider. Labels would narrow it."
+    "Label shift does not hold exactly here: more has changed than the rate. So the estimate leans "
+    "on the model's mean calibrated score, and its interval is wider. Labels would narrow it."
 )
 
 

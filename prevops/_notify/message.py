@@ -6,9 +6,11 @@ It says what happened, how sure that is, the likeliest cause, and what to do nex
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
-from prevops._alerts import Kind, Notification
+from prevops._alerts import ALARMS, Kind, Notification
 from prevops._config import Config
+from prevops._drift import DriftResult, SegmentResult
 from prevops._labels import Key
 from prevops._reports import causes, error_rates, facts, headline, lead_row, percent, warnings
 from prevops._store import Record
@@ -34,6 +36,19 @@ _WORSE_FIT = (
 _SAME_FIT = (
     "The scores fit validation as well as before, which points to a real change in the rate."
 )
+_LABELS_DIFFER = (
+    "The labels show a rate that the scores did not, so later batches that have no labels yet may "
+    "be off too."
+)
+_AUDIT = (
+    "Check the model and its inputs first. `prevops audit {config}` draws rows to label, which "
+    "settle the true rate."
+)
+_PAST_A_LIMIT = (
+    "Look into the cause. If this level is acceptable, change drift.limits in {config}. To pause "
+    "messages, run `prevops mute {config} --for 3d`."
+)
+_RECENT_MODELS = 7  # batches within which a new model version is named as a possible cause
 _ADVICE: dict[Kind, str] = {
     "drift": "Look into the cause. If this level is the new normal, run `prevops accept {config}`.",
     "late-drift": "Look into that batch. No alert is open, so there will be no reminder.",
@@ -43,8 +58,8 @@ _ADVICE: dict[Kind, str] = {
         "run `prevops mute {config} --for 3d`."
     ),
     "misfit": (
-        "The Evidently report shows what moved. `prevops audit {config}` draws rows to label, "
-        "which settle the true rate. Drift alerts go on."
+        "`prevops audit {config}` draws rows to label, which settle the true rate. Drift alerts "
+        "go on."
     ),
     "fits-again": "There is nothing to do.",
     "rates": "Labels correct the estimates from now on. Consider training the model again.",
@@ -99,18 +114,23 @@ def compose(
     notifications: Sequence[Notification],
     records: Mapping[str, Record],
     latest: Record | None = None,
-    recovered: Key | None = None,
+    earlier: Sequence[Record] = (),
 ) -> Message:
-    """Notifications come oldest first, and records by batch. `recovered` last led a drift alert."""
+    """Notifications come oldest first, and records by batch. `earlier` precede the lead's batch."""
     lead = lead_of(notifications)
     record = records.get(lead.batch or "")
     result = record.result if record and lead.kind in _ABOUT_A_RATE else None
-    row = lead_row(result) if result else None
+    row = _row_of(lead, result, earlier) if result else None
+    said, advice = headline(lead, record, row), "" if lead.over else _advice(lead, record, row)
     if result and lead.kind == "recovery":
-        row = next((other for other in result.rows if other.key == recovered), row)
-    advice = "" if lead.over else _ADVICE.get(lead.kind, "")
+        alerted = _last_drifted(earlier)
+        if alerted and row and row.key != alerted.key:
+            said = f"alert closed, since {alerted.subject} has no rows in {lead.batch}"
+            advice = "It was still drifted when it was last seen. Check why its rows have stopped."
+    if config.report.keep and lead.kind == "misfit":
+        advice = f"The Evidently report shows what moved. {advice}"
     message = Message(
-        title=" ".join(f"{config.name}: {headline(lead, record, row)}".split()),
+        title=" ".join(f"{config.name}: {said}".split()),
         lead=lead,
         causes=[lead.detail] if lead.kind != "silence" else [],
         advice=advice.replace("`", '"').format(config=shlex.quote(config.file)),
@@ -118,21 +138,78 @@ def compose(
     )
     if not (record and result and row):
         return message
+    return replace(
+        message,
+        key=row.key,
+        facts=facts(record, row),
+        doubts=_doubts(config, lead, record, row, latest),
+        causes=_causes(lead, record, row, earlier),
+    )
+
+
+def _row_of(lead: Notification, result: DriftResult, earlier: Sequence[Record]) -> SegmentResult:
+    alerted = _last_drifted(earlier) if lead.kind == "recovery" else None
+    named = (r for r in result.rows if (r.key == alerted.key if alerted else lead.is_about(r)))
+    return next(named, None) or lead_row(result)
+
+
+def _last_drifted(earlier: Sequence[Record]) -> SegmentResult | None:
+    results = (record.result for record in reversed(earlier))
+    return next((lead_row(result) for result in results if result and result.drifted), None)
+
+
+def _advice(lead: Notification, record: Record | None, row: SegmentResult | None) -> str:
+    if lead.kind in ("drift", "reminder") and record and record.result and row and row.change:
+        if record.result.whole.fit_worse and not row.labels:
+            return _AUDIT
+        if row.change.rule == "limits":
+            return _PAST_A_LIMIT
+    return _ADVICE.get(lead.kind, "")
+
+
+def _doubts(
+    config: Config, lead: Notification, record: Record, row: SegmentResult, latest: Record | None
+) -> list[str]:
     doubts = [
         w for w in dict.fromkeys((*row.warnings, *warnings(record))) if w != record.not_rescaled
     ]
+    if lead.kind == "recovery" and not row.segment:
+        doubts += [
+            f"Its interval still reaches the limit of {percent(limit)}."
+            for limit in config.drift.limits or ()
+            if limit is not None and row.best.low < limit < row.best.high
+        ]
     newer = latest.result.rows if latest and latest.result and latest.batch != record.batch else ()
     for now in (other for other in newer if other.key == row.key):
         assert latest
         doubts.append(
             f"Latest batch: {latest.batch} is at {percent(now.best.prevalence)}, {now.status}."
         )
-    found = error_rates(record) if lead.kind == "rates" else causes(result)
-    if result.whole.fit_worse:
+    return doubts
+
+
+def _causes(
+    lead: Notification, record: Record, row: SegmentResult, earlier: Sequence[Record]
+) -> list[str]:
+    assert record.result
+    found = error_rates(record) if lead.kind == "rates" else causes(record.result, row)
+    _, first_low, first_high = row.first_reported
+    if row.change and row.labels and not first_low <= row.best.prevalence <= first_high:
+        found.append(_LABELS_DIFFER)
+    if lead.kind in ALARMS:
+        recent = [one for one in (*earlier[-_RECENT_MODELS:], record) if one.result]
+        found += [
+            f"{new.model} replaced {old.model} in {new.batch}, which may be the cause."
+            for old, new in pairwise(recent)
+            if old.model != new.model
+        ][-1:]
+    if record.result.whole.fit_worse:
         found.append(_WORSE_FIT)
     elif row.change and row.estimate.fits and not found:
         found.append(_SAME_FIT)
-    return replace(message, key=row.key, facts=facts(record, row), doubts=doubts, causes=found)
+    if lead.kind == "recovery" and len(record.result.rows) > 1:
+        found.append("No other segment or class is drifted.")
+    return found
 
 
 def trial_message(name: str) -> Message:
@@ -157,6 +234,8 @@ def _others(notifications: Sequence[Notification], records: Mapping[str, Record]
 
 
 def _line(notification: Notification, records: Mapping[str, Record]) -> str:
-    said = headline(notification, records.get(notification.batch or ""))
+    record = records.get(notification.batch or "")
+    rows = record.result.rows if record and record.result else ()
+    said = headline(notification, record, next(filter(notification.is_about, rows), None))
     has_detail = notification.detail and notification.kind != "silence"
     return f"• {said}: {notification.detail}" if has_detail else f"• {said}"

@@ -96,7 +96,7 @@ def _standing(records: Sequence[Record]) -> str:
         return f"{batch} could not be read."
     row = last.result.whole
     return (
-        f"{batch}: {subject(row)} {interval(row.best)}, flagged share "
+        f"{batch}: {subject(row, last)} {interval(row.best)}, flagged share "
         f"{percent(row.best.apparent)}, {row.status}"
     )
 

@@ -103,32 +103,37 @@ def brief(record: Record) -> str:
 
 
 def lead_row(result: DriftResult) -> SegmentResult:
-    """The rate that a batch is about: the whole's largest rise, or else a segment's drift."""
+    """The rate that a batch is about: the whole's largest change in odds, or else a segment's."""
     ranks: dict[Key, int] = {
         (cause.segment, cause.class_name): n for n, cause in enumerate(result.causes)
     }
 
     def rank(row: SegmentResult) -> tuple[float, ...]:
         assert row.change
-        rise = row.change.rate - row.change.reference
-        return (1, ranks.get(row.key, len(ranks))) if row.segment else (0, -rise)
+        new, old = (
+            math.log((p + 1e-3) / (1.001 - p)) for p in (row.change.rate, row.change.reference)
+        )
+        return (1, ranks.get(row.key, len(ranks))) if row.segment else (0, -abs(new - old))
 
     return min((row for row in result.rows if row.change), key=rank, default=result.whole)
 
 
-def subject(row: SegmentResult) -> str:
-    if not row.subject:
-        return "adjusted prevalence"
-    return f"adjusted prevalence {'of' if row.class_name else 'for'} {row.subject}"
+def subject(row: SegmentResult, record: Record | None = None) -> str:
+    name = "adjusted prevalence" + (f" by {weight}" if (weight := _weight(record)) else "")
+    return f"{name} {'of' if row.class_name else 'for'} {row.subject}" if row.subject else name
 
 
-def standing(record: Record) -> str:
+def _weight(record: Record | None) -> str | None:
+    return record.source.get("weight") if record else None
+
+
+def standing(record: Record, row: SegmentResult | None = None) -> str:
     """What one batch showed, to follow the monitor's name."""
     if record.result is None:
         return f"batch {record.batch} is invalid"
-    row = lead_row(record.result)
+    row = row or lead_row(record.result)
     if (change := row.change) is None:
-        rate = f"{subject(row)} {percent(row.best.prevalence)}"
+        rate = f"{subject(row, record)} {percent(row.best.prevalence)}"
         worse = "; scores fit validation worse than before" if row.fit_worse else ""
         return f"{rate} in {record.batch}, {STATUSES[row.status]}{worse}"
     rate, reference, rose = (
@@ -142,13 +147,14 @@ def standing(record: Record) -> str:
         said = f"{'up' if rose else 'down'} from {reference} to {rate}"
     others = sum(other.change is not None for other in record.result.rows) - 1
     more = f", and {others} more drifted" if row.segment and others else ""
-    return f"{subject(row)} {said} since {change.since}{more}"
+    doubt = ", but this is uncertain" if record.result.whole.fit_worse and not row.labels else ""
+    return f"{subject(row, record)} {said} since {change.since}{more}{doubt}"
 
 
 def headline(
     notification: Notification, record: Record | None, row: SegmentResult | None = None
 ) -> str:
-    """What happened, to follow the monitor's name. `row` is the rate that has recovered."""
+    """What happened, to follow the monitor's name. `row` is the rate that it is about."""
     kind, batch = notification.kind, notification.batch
     if kind in _HEADLINES:
         said = _HEADLINES[kind][notification.over].format(batch=batch, detail=notification.detail)
@@ -162,11 +168,11 @@ def headline(
     if kind == "recovery":
         row = row or record.result.whole
         return (
-            f"recovered, {subject(row)} back to normal at {percent(row.best.prevalence)} as "
-            f"of {batch}"
+            f"recovered, {subject(row, record)} back to normal at "
+            f"{percent(row.best.prevalence)} as of {batch}"
         )
     start = {"late-drift": f"in the earlier batch {batch}, ", "reminder": "alert still open, "}
-    return start.get(kind, "") + standing(record)
+    return start.get(kind, "") + standing(record, row)
 
 
 def facts(record: Record, row: SegmentResult | None = None) -> dict[str, str]:
@@ -193,17 +199,20 @@ def facts(record: Record, row: SegmentResult | None = None) -> dict[str, str]:
         )
     if row.audited and percent(row.audited.prevalence) != percent(best.prevalence):
         found["From the labels alone"] = interval(row.audited)
-    found["Flagged share"] = f"{percent(best.apparent)} of {best.rows:,} rows"
+    weight = _weight(record)
+    of = f"by {weight}, in" if weight else "of"
+    found["Flagged share"] = f"{percent(best.apparent)} {of} {best.rows:,} rows"
     if best.precision is not None and best.missed is not None:
         found["Expected precision"] = (
-            f"{percent(best.precision)}, with about {best.missed:,.0f} missed"
+            f"{percent(best.precision)}, with about {best.missed:,.0f} "
+            f"{f'in {weight}' if weight else 'positives'} missed"
         )
     return found | {"Model": record.model}
 
 
-def causes(result: DriftResult) -> list[str]:
+def causes(result: DriftResult, row: SegmentResult | None = None) -> list[str]:
     """Where a change lies: in which classes and segments, and in their rates or their mix."""
-    row = lead_row(result)
+    row = row or lead_row(result)
     others = [other for other in result.rows if other.change and other is not row]
     lines = []
     if (
@@ -214,7 +223,7 @@ def causes(result: DriftResult) -> list[str]:
     ):
         lines = _by_segment(result.causes, row.change.rate - row.change.reference)
         others = [other for other in others if not other.segment]
-    elif row.segment:
+    elif row.segment and row.change:
         whole = next(other for other in result.wholes if other.class_name == row.class_name)
         lines = [
             f"The change is within {row.segment}, which has "

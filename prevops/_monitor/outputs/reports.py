@@ -10,10 +10,9 @@ import numpy as np
 from prevops._alerts import ALARMS, Notification, RecordRef, order_of
 from prevops._base import PrevopsError, digest, log
 from prevops._config import Config
-from prevops._labels import Key
 from prevops._models import answering
 from prevops._monitor.guard import guarded
-from prevops._monitor.measure import earlier_records, models_of, outdated, results_of, with_classes
+from prevops._monitor.measure import earlier_records, models_of, outdated, with_classes
 from prevops._monitor.monitor import Monitor, now
 from prevops._monitor.outputs.rescaled import rescalers
 from prevops._notify import Message, compose, destinations, lead_of
@@ -134,22 +133,15 @@ def linked_message(monitor: Monitor, notifications: Sequence[Notification]) -> M
     named = [state.refs[one.batch] for one in notifications if one.batch in state.refs]
     records = {record.batch: record for record in ledger.read(named)}
     lead = lead_of(notifications)
-    message = compose(config, notifications, records, ledger.latest(), _last_drifted(monitor, lead))
+    ref = state.refs.get(lead.batch or "")
+    earlier = earlier_records(ledger, ref.batch, ref.time) if ref else []
+    message = compose(config, notifications, records, ledger.latest(), earlier)
     experiment, pages = ledger.experiment_id, {}
     if run_id := _message_run(monitor, message, records.get(lead.batch or "")):
         pages["Chart"] = run_page(experiment, run_id, CHART)
         if config.report.keep and lead.kind in _WITH_REPORT:
             pages["Evidently report"] = run_page(experiment, run_id, REPORT)
     return replace(message, links=addresses(monitor, pages | {"Status now": runs_page(experiment)}))
-
-
-def _last_drifted(monitor: Monitor, lead: Notification) -> Key | None:
-    """For a recovery, the rate that the alert was about."""
-    ref = monitor.store.state.refs.get(lead.batch or "")
-    if lead.kind != "recovery" or not ref:
-        return None
-    earlier = results_of(earlier_records(monitor.store, ref.batch, ref.time))
-    return next((lead_row(result).key for result in reversed(earlier) if result.drifted), None)
 
 
 def _message_run(monitor: Monitor, message: Message, record: Record | None) -> str | None:
