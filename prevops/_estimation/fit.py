@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from prevops._base import Histogram, InvalidBatch, bin_scores, is_hard
+from prevops._base import BINS, Histogram, InvalidBatch, bin_scores, is_hard
 from prevops._estimation.conditionals import ClassConditionals
 from prevops._estimation.mixture import Misfit, chi_square_tail, mixture_misfit
 from prevops._estimation.result import clipped
@@ -85,10 +85,13 @@ def refuse_constant(
 
 
 def _refuse_nearly_constant(place: str, histogram: Histogram, usual: Sequence[Histogram]) -> None:
-    """No change of rate can give nine rows in ten a score that is rare in both classes."""
+    """No change of rate can give nine rows in ten a score that is rare in both classes.
+
+    Only 0 and 1 count, which failed jobs fill in. A real stream may rest near any other score.
+    """
     mode, rows = histogram.bins[histogram.counts.argmax()], int(histogram.counts.max())
     is_rare = all(other.counts[other.bins == mode].sum() < other.rows / 10 for other in usual)
-    if is_rare and rows >= max(0.9 * histogram.rows, _MANY_ROWS):
+    if mode in (0, BINS - 1) and is_rare and rows >= max(0.9 * histogram.rows, _MANY_ROWS):
         raise InvalidBatch(
             f"{place}: {rows:,} of {histogram.rows:,} scores are the same, where those of earlier "
             "batches vary, so the scoring job seems to be broken. Score the batch again."
