@@ -89,7 +89,7 @@ def _judged(
             expected=decision.expected,
             change=decision.change,
             fit_worse=not point.row.segment
-            and _fits_worse(point, history.get(point.row.key, ()), earlier, measured),
+            and _fits_worse(point, history.get(point.row.key, ()), accepted, measured),
             memory=decision.baseline.stored(decision.state, remembers),
         )
         for point, decision in zip(points, decisions, strict=True)
@@ -164,15 +164,12 @@ def _causes(
     return causes_of(batches[first:], [j for j in earlier if j.batch in normal], class_name)
 
 
-def _fits_worse(
-    point: Point, past: Sequence[Point], earlier: Sequence[DriftResult], present: DriftResult
-) -> bool:
+def _fits_worse(point: Point, past: Sequence[Point], accepted: int, present: DriftResult) -> bool:
     """Whether the fit check fails by far more than it did in the first batches since any accept."""
     row = point.row
     if row.estimate.fits is not False or present.accepted:
         return False
-    start = max((result.number for result in earlier if result.accepted), default=0)
-    usual = [p.row for p in past if p.number >= start and not p.row.fit_worse][:RECENT]
+    usual = [p.row for p in past if p.number >= accepted and not p.row.fit_worse][:RECENT]
     if not usual:
         return bool(past) and past[-1].row.fit_worse
     shifts = [other.shift for other in usual if other.shift and other.shift.degrees_of_freedom]

@@ -214,8 +214,7 @@ def _calendar(points: Sequence[Point]) -> tuple[Floats, Floats]:
     if len(days) < len(points) or not (gaps > 0).any():
         return np.array([float(point.number) for point in points]), np.empty((len(points), 0))
     step = float(np.median(gaps[gaps > 0]))
-    weekend = (days + 3) % 7 >= 5  # day 0 was a Thursday
-    seasons = [weekend * float(step < 5)]
+    seasons = [np.array([point.weekend and step < 5 for point in points], dtype=np.float64)]
     if step < 0.75:
         angle = 2 * np.pi * days
         seasons += [np.sin(angle), np.cos(angle), np.sin(2 * angle) / 2, np.cos(2 * angle) / 2]

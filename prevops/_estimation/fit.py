@@ -90,8 +90,9 @@ def _refuse_nearly_constant(place: str, histogram: Histogram, usual: Sequence[Hi
     Only 0 and 1 count, which failed jobs fill in. A real stream may rest near any other score.
     """
     mode, rows = histogram.bins[histogram.counts.argmax()], int(histogram.counts.max())
-    is_rare = all(other.counts[other.bins == mode].sum() < other.rows / 10 for other in usual)
-    if mode in (0, BINS - 1) and is_rare and rows >= max(0.9 * histogram.rows, _MANY_ROWS):
+    if mode not in (0, BINS - 1) or rows < max(0.9 * histogram.rows, _MANY_ROWS):
+        return
+    if all(other.counts[other.bins == mode].sum() < other.rows / 10 for other in usual):
         raise InvalidBatch(
             f"{place}: {rows:,} of {histogram.rows:,} scores are the same, where those of earlier "
             "batches vary, so the scoring job seems to be broken. Score the batch again."

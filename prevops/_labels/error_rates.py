@@ -7,7 +7,7 @@ from math import hypot, sqrt
 
 import numpy as np
 
-from prevops._estimation import Validation
+from prevops._estimation import Validation, normal_quantile
 from prevops._labels.interval import weighted_interval
 from prevops._labels.result import Audit, RatesCheck
 
@@ -87,19 +87,15 @@ def _confusion_matrix(audits: Sequence[Audit], confidence: float) -> list[_Amoun
 
 def _count(rows: float, confidence: float) -> _Amount:
     """The score interval of a Poisson count."""
-    from scipy.special import ndtri
-
-    z = ndtri((1 + confidence) / 2)
+    z = normal_quantile(confidence)
     half_width = z * sqrt(rows + z**2 / 4)
     return _Amount(rows, half_width - z**2 / 2, half_width + z**2 / 2)
 
 
 @lru_cache(maxsize=64)
 def _proportion(share: float, size: float, confidence: float) -> _Amount:
-    from scipy.special import ndtri
-
     if size * share * (1 - share) > _MANY:  # then Wilson's interval alone is as good, and quicker
-        z = ndtri((1 + confidence) / 2)
+        z = normal_quantile(confidence)
         move = (0.5 - share) * z**2 / (size + z**2)
         half_width = z * sqrt(size * share * (1 - share) + z**2 / 4) / (size + z**2)
         return _Amount(share, half_width - move, half_width + move)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from prevops._base import Floats
+from prevops._estimation import normal_quantile
 
 
 def weighted_interval(
@@ -13,9 +14,7 @@ def weighted_interval(
     A total is kept unless both the score test and the likelihood-ratio test reject it. With one
     sample, the first is Wilson's interval. Alone, each is too short on one side for rare events.
     """
-    from scipy.special import ndtri
-
-    critical = ndtri((1 + confidence) / 2) ** 2
+    critical = normal_quantile(confidence) ** 2
     low = _lowest(weights, shares, sizes, critical)
     return low, float(weights.sum()) - _lowest(weights, 1 - shares, sizes, critical)
 

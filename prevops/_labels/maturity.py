@@ -48,7 +48,7 @@ def reported_share(age: float, earlier: Sequence[Audit]) -> tuple[float, float] 
 
 
 def nowcast(
-    reported: Estimate, share: float, share_variance: float, design_effect: float = 1
+    reported: Estimate, share: float, share_variance: float, design_effect: float
 ) -> Estimate:
     """The chain-ladder estimate: what has been reported, over the share that usually has been."""
     size = reported.rows / design_effect

@@ -175,7 +175,8 @@ def read_labels_of(
             replace(found, problem=f"{joined.origin}: {found.problem}".lstrip(": ")), due=due
         )
     if reported:
-        rates = {key: nowcast(rate, *reported, sample.design_effect) for key, rate in rates.items()}
+        design_effect = sample.design_effect
+        rates = {key: nowcast(rate, *reported, design_effect) for key, rate in rates.items()}
         found = Audit(labelled=audit.positives)
     for key in (key for key in rates if key[0] is None):
         rates[key] = replace(rates[key], warnings=rates[key].warnings + joined.warnings)

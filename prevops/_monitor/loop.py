@@ -127,11 +127,6 @@ def _find(monitor: Monitor) -> Listing:
     monitor.location = monitor.source.location(config.source)
     for name, reason in found.waiting[-5:]:
         log().info("Batch %s waits: %s", name, reason)
-    if found.ready:  # those before the first have merely expired
-        listed = {batch.name for batch in found.ready} | dict(found.waiting).keys()
-        since = state.valid[state.place(found.ready[0].name, found.ready[0].time) :]
-        for name in [ref.batch for ref in since if ref.batch not in listed][-5:]:
-            log().info("Batch %s is no longer in the source. Its record is kept.", name)
     if not found.ready and not found.waiting:
         log().warning("No batch matches %s.", monitor.location)
     moved = state.source not in (None, monitor.location)

@@ -29,7 +29,7 @@ from prevops._monitor.outputs.reports import (
     summarise,
 )
 from prevops._reports import batch_note
-from prevops._sources import BatchRef
+from prevops._sources import BatchRef, Listing
 from prevops._store import Ledger, MemoryStore, open_ledger, runs_page, settle_all, update_timeline
 
 # Runs a named piece of work and returns its result. It may call the work again after a fault.
@@ -87,6 +87,8 @@ def _steps(config: Config, step: Step) -> Steps:
 
 def _work_through(monitor: Monitor, attempt: Steps, backfill: BatchRange | None) -> None:
     found = record_batches(monitor, attempt, backfill)
+    if found and found.ready:
+        _log_gone(monitor.store.state, found)
     redrawn = attempt("update timeline", partial(_update_timeline, monitor), MlflowDown | TimedOut)
     if not backfill:
         overdue = dict(found.problems) if found else None
@@ -94,6 +96,14 @@ def _work_through(monitor: Monitor, attempt: Steps, backfill: BatchRange | None)
         attempt("notify", tell, MlflowDown | MlflowRefused | TimedOut | Unexpected)
     batches = {batch.name: batch for batch in found.ready} if found else {}
     attempt("report", partial(_report, monitor, batches, bool(redrawn)))
+
+
+def _log_gone(state: State, found: Listing) -> None:
+    """Batches before the first that is listed have merely expired."""
+    listed = {batch.name for batch in found.ready} | dict(found.waiting).keys()
+    since = state.valid[state.place(found.ready[0].name, found.ready[0].time) :]
+    for name in [ref.batch for ref in since if ref.batch not in listed][-5:]:
+        log().info("Batch %s is no longer in the source. Its record is kept.", name)
 
 
 def _update_timeline(monitor: Monitor) -> bool:

@@ -120,13 +120,12 @@ def compose(
     lead = lead_of(notifications)
     record = records.get(lead.batch or "")
     result = record.result if record and lead.kind in _ABOUT_A_RATE else None
-    row = _row_of(lead, result, earlier) if result else None
+    alerted = _last_drifted(earlier) if lead.kind == "recovery" else None
+    row = _row_of(lead, result, alerted) if result else None
     said, advice = headline(lead, record, row), "" if lead.over else _advice(lead, record, row)
-    if result and lead.kind == "recovery":
-        alerted = _last_drifted(earlier)
-        if alerted and row and row.key != alerted.key:
-            said = f"alert closed, since {alerted.subject} has no rows in {lead.batch}"
-            advice = "It was still drifted when it was last seen. Check why its rows have stopped."
+    if alerted and row and row.key != alerted.key:
+        said = f"alert closed, since {alerted.subject} has no rows in {lead.batch}"
+        advice = "It was still drifted when it was last seen. Check why its rows have stopped."
     if config.report.keep and lead.kind == "misfit":
         advice = f"The Evidently report shows what moved. {advice}"
     message = Message(
@@ -147,8 +146,9 @@ def compose(
     )
 
 
-def _row_of(lead: Notification, result: DriftResult, earlier: Sequence[Record]) -> SegmentResult:
-    alerted = _last_drifted(earlier) if lead.kind == "recovery" else None
+def _row_of(
+    lead: Notification, result: DriftResult, alerted: SegmentResult | None
+) -> SegmentResult:
     named = (r for r in result.rows if (r.key == alerted.key if alerted else lead.is_about(r)))
     return next(named, None) or lead_row(result)
 

@@ -77,3 +77,10 @@ def test_labels_with_a_stated_delay_are_final(delay):
     frame["label"] &= rng.random(len(frame)) < 0.1
     last = prevops.track(frame, validated(rng, 20_000), label="label", label_delay=delay).iloc[-1]
     assert (last["prevalence"] < 0.01) == (delay is not None)
+
+
+def test_a_backtest_does_not_take_batches_that_await_labels_for_deleted(caplog):
+    rng = np.random.default_rng(5)
+    with caplog.at_level("INFO", "prevops"):
+        prevops.track(days(rng, 6), validated(rng), label="label", label_delay=3)
+    assert "no longer in the source" not in caplog.text

@@ -133,7 +133,7 @@ def linked_message(monitor: Monitor, notifications: Sequence[Notification]) -> M
     named = [state.refs[one.batch] for one in notifications if one.batch in state.refs]
     records = {record.batch: record for record in ledger.read(named)}
     lead = lead_of(notifications)
-    ref = state.refs.get(lead.batch or "")
+    ref = state.refs.get(lead.batch or "") if lead.kind in (*ALARMS, "recovery") else None
     earlier = earlier_records(ledger, ref.batch, ref.time) if ref else []
     message = compose(config, notifications, records, ledger.latest(), earlier)
     experiment, pages = ledger.experiment_id, {}
